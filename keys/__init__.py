@@ -1,0 +1,1 @@
+"""Signing: Ed25519 keys, key files, DSSE envelopes and signed notes."""

@@ -1,0 +1,1 @@
+"""The domain: `pure` decides on values, `stored` keeps them in a database."""

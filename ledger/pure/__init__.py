@@ -1,0 +1,1 @@
+"""Formats and rules that need no database, network or clock."""

@@ -1,0 +1,1 @@
+"""The log, its commands and its projections in a SQL database."""

@@ -1,0 +1,1 @@
+"""Background work: Celery tasks, the runner and its harness."""
