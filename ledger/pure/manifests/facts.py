@@ -1,0 +1,169 @@
+"""The few facts of a manifest that decide state. Events carry them, so replay needs no blob."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from ledger.pure.canonical import digest_json
+from ledger.pure.manifests.manifest import Manifest
+from ledger.pure.shapes import Digest, Index, Shape
+
+Status = Literal[
+    "passed",
+    "incorrect_shape",
+    "incorrect_dtype",
+    "incorrect_numerical",
+    "compile_error",
+    "runtime_error",
+    "timeout",
+    "resource_exceeded",
+    "invalid_reference",
+    "policy_violation",
+    "suspected_reward_hack",
+    "incomplete_evidence",
+    "revoked",
+]
+
+# The manifests' definitions use these same types, so every valid manifest gives valid facts.
+ShortToken = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[a-z][a-z0-9_]*\Z",
+        max_length=100,
+        description="a lowercase word such as cuda_events, of at most 100 characters",
+    ),
+]
+Text200 = Annotated[str, Meta(max_length=200, description="text of at most 200 characters")]
+
+_LEAP_YEAR = r"\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
+_MONTH_AND_DAY = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
+_DATE = rf"\d{{4}}-(?:{_MONTH_AND_DAY}|(?:0[13578]|1[02])-31)|(?:{_LEAP_YEAR})-02-29"
+Instant = Annotated[
+    str,
+    Meta(
+        pattern=rf"(?a)\A(?:{_DATE})T(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?Z\Z",
+        max_length=64,
+        description="a UTC date and time that ends in Z, such as 2026-08-01T12:00:00Z",
+    ),
+]
+
+
+class Primary(Shape, frozen=True):
+    """The one measurement that a run is ranked by. `low` and `high` bound its 95% interval."""
+
+    metric: ShortToken
+    statistic: ShortToken
+    unit: ShortToken
+    value: int | float
+    sample_count: Index | None = None
+    low: int | float | None = None
+    high: int | float | None = None
+
+
+class RunFacts(Shape, frozen=True, tag_field="of", tag="run"):
+    status: Status
+    observed_at: Instant
+    implementation: Digest
+    workload: Digest
+    protocol: Digest
+    environment: Digest
+    primary: Primary | None = None
+    raw_evidence: bool = False
+    source_native: bool = False
+
+
+class WorkloadFacts(Shape, frozen=True, tag_field="of", tag="workload"):
+    operation: Digest
+    correctness: Digest
+
+
+class ImplementationFacts(Shape, frozen=True, tag_field="of", tag="implementation"):
+    operation: Digest
+    source_available: bool = False
+
+
+class EnvironmentFacts(Shape, frozen=True, tag_field="of", tag="environment"):
+    product: Text200
+    architecture: ShortToken
+
+
+class ProtocolFacts(Shape, frozen=True, tag_field="of", tag="protocol"):
+    harness: Text200
+    timer: ShortToken
+
+
+Facts = RunFacts | WorkloadFacts | ImplementationFacts | EnvironmentFacts | ProtocolFacts
+
+
+def facts_of(manifest: Manifest) -> Facts | None:
+    """None for the kinds that decide nothing about a run."""
+    match manifest.kind:
+        case "BenchmarkRun":
+            return _run_facts(manifest.spec)
+        case "WorkloadCase" | "WorkloadSuite":
+            spec = manifest.spec
+            correctness = digest_json({"correctness": spec["correctness"]})
+            return WorkloadFacts(spec["operationSpecDigest"], correctness)
+        case "ImplementationRevision":
+            spec = manifest.spec
+            available = "source" in spec or bool(spec["projectRevision"].get("repository"))
+            return ImplementationFacts(spec["operation"]["specDigest"], available)
+        case "ExecutionEnvironment":
+            hardware = manifest.spec["hardware"]
+            return EnvironmentFacts(hardware["product"], hardware["architecture"])
+        case "BenchmarkProtocol":
+            spec = manifest.spec
+            return ProtocolFacts(spec["harness"]["name"], spec["measurement"]["timer"])
+    return None
+
+
+def primary_of(run_spec: dict[str, Any]) -> Primary | None:
+    if timing := run_spec.get("timing"):
+        statistic, latency = timing["primaryStatistic"], timing["latencyNs"]
+        wanted, fallback = ("mean", "median") if statistic == "mean" else ("median", "mean")
+        value = latency[wanted if wanted in latency else fallback]
+        low, high = latency.get("confidence95", (None, None))
+        return Primary("latency", statistic, "ns", value, timing.get("samples"), low, high)
+    if measurements := run_spec.get("measurements"):
+        first = measurements[0]
+        named = first["metric"], first["statistic"], first["unit"]
+        return Primary(*named, first["value"], first.get("sampleCount"))
+    return None
+
+
+def comparison_key(run: RunFacts, workload: WorkloadFacts) -> str:
+    """Runs with one key form a cohort. It equals KernelIndex's key."""
+    primary = run.primary
+    return digest_json(
+        {
+            "v": 1,
+            "operation": workload.operation,
+            "workload": run.workload,
+            "protocol": run.protocol,
+            "environment": run.environment,
+            "correctness": workload.correctness,
+            "metric": f"{primary.metric}:{primary.statistic}:{primary.unit}" if primary else "none",
+        }
+    )
+
+
+def observed_order(observed_at: str) -> str:
+    """The instant to the nanosecond, in 30 characters, so that text order is time order."""
+    clock, _, fraction = observed_at.removesuffix("Z").partition(".")
+    return f"{(clock + ':00')[:19]}.{fraction[:9]:0<9}Z"
+
+
+def _run_facts(spec: dict[str, Any]) -> RunFacts:
+    evidence = spec.get("evidence", ())
+    raw = "rawSamples" in spec.get("timing", ()) or "rawSamples" in evidence or "logs" in evidence
+    return RunFacts(
+        spec["status"],
+        spec["observedAt"],
+        spec["implementationDigest"],
+        spec["workloadDigest"],
+        spec["protocolDigest"],
+        spec["environmentDigest"],
+        primary_of(spec),
+        raw_evidence=raw,
+        source_native="sourceNative" in spec,
+    )
