@@ -1,0 +1,42 @@
+# Needs only Python 3.11+ and make. Everything is installed into ./.venv.
+#   make test EXTRAS=dev,postgres,runner    also installs torch, for the runner's tests
+#   make test ARGS='-k merkle'              passes options on; so does `make run`
+PYTHON ?= python3
+EXTRAS ?= dev,postgres
+JOBS ?= 2
+
+BIN := .venv/bin
+comma := ,
+# One stamp for each choice of extras, so that a new choice or a new pyproject.toml installs again.
+BASE_STAMP := .venv/.installed
+EXTRAS_STAMP := $(BASE_STAMP)+$(subst $(comma),+,$(EXTRAS))
+
+.PHONY: test lint run install venv
+
+test: install
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+run: $(BASE_STAMP)
+	$(BIN)/kledger serve --init --examples $(ARGS)
+
+install: $(EXTRAS_STAMP)
+
+venv: $(BIN)/pip
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+$(BASE_STAMP): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+$(EXTRAS_STAMP): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.$(if $(EXTRAS),[$(EXTRAS)])'
+	@touch $@ $(BASE_STAMP)
