@@ -6,11 +6,15 @@ from typing import Any
 import msgspec
 
 from ledger.errors import Problem, Refused, TooLarge
-from ledger.pure.canonical import canonical
+from ledger.pure.canonical import canonical, parse_json
 from ledger.pure.manifests.manifest import KINDS, Manifest
 from ledger.pure.manifests.pointers import located, shown
 
 MAX_MANIFEST_BYTES = 1 << 20
+
+# A float from 2^53 to 1e21 is written as 16 or more bare digits, and could not be read back.
+_NUMBER_OUTLINE = bytes.maketrans(b"123456789-", b"000000000:")
+_LONG_NUMBER = b":" + b"0" * 16
 
 
 def parse_manifest(value: Any, where: str = "") -> Manifest:
@@ -25,6 +29,8 @@ def parse_manifest(value: Any, where: str = "") -> Manifest:
         value = _with_sorted_support(value)
     try:
         content = canonical(value)
+        if _LONG_NUMBER in content.translate(_NUMBER_OUTLINE):
+            parse_json(content)
     except Refused as error:
         causes = error.problems or [Problem("", error.message)]
         raise _invalid(kind, where, list(causes)) from None

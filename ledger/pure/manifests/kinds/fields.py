@@ -1,6 +1,7 @@
 """Field types that the kinds share. A `description` completes the words "expected …"."""
 
 import re
+import sys
 from typing import Annotated, TypeAlias, TypeVar
 
 from msgspec import Meta, Struct, UnsetType
@@ -52,9 +53,10 @@ Natural = Annotated[int, _whole(0, "a whole number of 0 or more")]
 Count = Annotated[int, _whole(1, "a whole number of 1 or more")]
 Duration = Annotated[int, _whole(0, 'text such as "4.35 ms", or whole nanoseconds')]
 
-Number = Annotated[float, Meta(description="a number")]
-NonNegative = Annotated[float, Meta(ge=0, description="a number of 0 or more")]
-Positive = Annotated[float, Meta(gt=0, description="a number above 0")]
+_LARGEST = sys.float_info.max
+Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST, description="a finite number")]
+NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST, description="a finite number of 0 or more")]
+Positive = Annotated[float, Meta(gt=0, le=_LARGEST, description="a finite number above 0")]
 Ratio = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 
 
