@@ -1,0 +1,132 @@
+"""Who may do what, at which log indices. `events.governance` derives this from the log."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from keys.ed25519 import PublicKey
+from keys.notes import NoteKey
+
+
+class Role(StrEnum):
+    ROOT = "root"
+    LOG = "log"
+    MAINTAINER = "maintainer"
+    INGESTER = "ingester"
+    RUNNER = "runner"
+    ANYONE = "anyone"  # any registered key
+
+
+class Grant(NamedTuple):
+    """A role, held from index `start` up to, but not including, `end`."""
+
+    role: Role
+    start: int
+    end: int | None = None
+    operator: str | None = None
+
+    def covers(self, index: int) -> bool:
+        return self.start <= index and (self.end is None or index < self.end)
+
+
+class Vouch(NamedTuple):
+    by: str
+    index: int
+    name: str  # digest of the name that was vouched for
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the authority stream says of one key. Most keys have nothing said of them."""
+
+    grants: tuple[Grant, ...] = ()
+    ended: int | None = None  # index of its revocation or rotation, the last that it may sign
+    stolen_since: int | None = None
+    vouch: Vouch | None = None
+    predecessor: str | None = None
+    successor: str | None = None
+
+    def valid_at(self, index: int) -> bool:
+        if self.stolen_since is not None and index >= self.stolen_since:
+            return False
+        return self.ended is None or index <= self.ended
+
+    def grant_at(self, role: Role, index: int) -> Grant | None:
+        return next((g for g in self.grants if g.role is role and g.covers(index)), None)
+
+    def roles_at(self, index: int) -> list[Role]:
+        held = {grant.role for grant in self.grants if grant.covers(index)}
+        return sorted(held) if self.valid_at(index) else []
+
+    def ever_held(self, role: Role) -> bool:
+        return any(grant.role is role for grant in self.grants)
+
+
+class Term(NamedTuple):
+    """A root or log key, in office from index `start` until the next one's."""
+
+    start: int
+    key: PublicKey
+
+
+_NO_STANDING = Standing()
+
+
+@dataclass(frozen=True)
+class Authority:
+    """Immutable, so one value serves every reader of the same log prefix."""
+
+    origin: str = ""
+    root_terms: tuple[Term, ...] = ()
+    log_terms: tuple[Term, ...] = ()
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    head: int | None = None  # index of the last event of the authority stream
+    head_statement: str | None = None
+
+    @property
+    def root_key(self) -> NoteKey:
+        return NoteKey(self.origin, self.root_terms[-1].key)
+
+    @property
+    def log_key(self) -> NoteKey:
+        return NoteKey(self.origin, self.log_terms[-1].key)
+
+    def log_key_at(self, index: int) -> NoteKey:
+        """The key that signs entry `index`, and the checkpoint that ends with that entry."""
+        return NoteKey(self.origin, _in_office(self.log_terms, index))
+
+    def office_key(self, fingerprint: str) -> PublicKey | None:
+        """The root or log key, past or present, with this fingerprint."""
+        terms = (*self.root_terms, *self.log_terms)
+        return next((term.key for term in terms if term.key.fingerprint == fingerprint), None)
+
+    def standing(self, fingerprint: str) -> Standing:
+        return self.standings.get(fingerprint, _NO_STANDING)
+
+    def with_standing(self, fingerprint: str, standing: Standing) -> "Authority":
+        return replace(self, standings={**self.standings, fingerprint: standing})
+
+    def holds(self, fingerprint: str, role: Role, index: int) -> bool:
+        """Whether the key could act in `role` at `index`, by all that is known now."""
+        if role is Role.ROOT:
+            return _in_office(self.root_terms, index).fingerprint == fingerprint
+        if role is Role.LOG:
+            return _in_office(self.log_terms, index).fingerprint == fingerprint
+        standing = self.standing(fingerprint)
+        if not standing.valid_at(index):
+            return False
+        if role is Role.ANYONE:
+            return self.office_key(fingerprint) is None
+        return standing.grant_at(role, index) is not None
+
+    def lineage(self, fingerprint: str) -> list[str]:
+        """The key, then each key that it was rotated from."""
+        line = [fingerprint]
+        while (earlier := self.standing(line[-1]).predecessor) is not None:
+            line.append(earlier)
+        return line
+
+
+def _in_office(terms: tuple[Term, ...], index: int) -> PublicKey:
+    return next(term.key for term in reversed(terms) if term.start <= index)

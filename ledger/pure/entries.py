@@ -1,0 +1,112 @@
+"""A log entry: one event as canonical JSON, in a DSSE envelope signed by the log key."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from keys import dsse
+from keys.ed25519 import PublicKey, Signer
+from keys.errors import KeyMaterialError
+from ledger.errors import CheckFailed, Refused, TooLarge, Unavailable
+from ledger.pure.canonical import canonical
+from ledger.pure.events import BODIES, AnyEvent, Body, Event
+from ledger.pure.events.base import SignatureText
+from ledger.pure.shapes import Digest, Fingerprint, Index, Shape
+
+FORMAT_VERSION = 1
+PAYLOAD_TYPE = "application/vnd.kernel-ledger.event+json"
+# Tiles give an entry a 16-bit length. Base64 and the envelope take the rest of 65,535 bytes.
+MAX_PAYLOAD_BYTES = 48_000
+
+_BODY_OF_TYPE = {body.TYPE: body for body in BODIES}
+
+
+class _Wrapper(msgspec.Struct):
+    payload: bytes
+
+
+class _Payload(Shape, frozen=True):
+    v: int
+    type: str
+    index: Index
+    time: Annotated[str, Meta(pattern=r"\A[0-9-]{10}T[0-9:]{8}\.[0-9]{3}Z\Z")]
+    actor: Fingerprint
+    streams: dict[str, Index | None]
+    body: msgspec.Raw
+    statement: Digest | None = None
+    signature: SignatureText | None = None
+
+
+_unwrap = msgspec.json.Decoder(_Wrapper).decode
+_decode_payload = msgspec.json.Decoder(_Payload).decode
+
+
+def event_document(event: AnyEvent) -> dict[str, Any]:
+    document = {
+        "v": FORMAT_VERSION,
+        "type": event.body.TYPE,
+        "index": event.index,
+        "time": event.time,
+        "actor": event.actor,
+        "streams": event.streams,
+        "body": msgspec.to_builtins(event.body),
+    }
+    if event.statement is not None:
+        document |= {"statement": event.statement, "signature": event.signature}
+    return document
+
+
+def encode_payload(event: AnyEvent) -> bytes:
+    payload = canonical(event_document(event))
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise TooLarge(f"The event takes {len(payload):,} bytes, of {MAX_PAYLOAD_BYTES:,} at most.")
+    return payload
+
+
+def seal_entry(payload: bytes, log_key: Signer) -> bytes:
+    return dsse.sign(PAYLOAD_TYPE, payload, log_key).to_bytes()
+
+
+def read_entry(entry: bytes) -> AnyEvent:
+    """The event in an entry, unverified: `verify_entry` says whether the log signed it."""
+    try:
+        payload = _decode_payload(_unwrap(entry).payload)
+        if payload.v != FORMAT_VERSION or payload.type not in _BODY_OF_TYPE:
+            raise Unavailable(
+                f"Entry {payload.index} is a {payload.type[:40]!r} event of format {payload.v}, "
+                "which this release cannot read. Upgrade kernel-ledger.",
+                code="unknown-format",
+            )
+        body = _body_decoder(payload.type).decode(payload.body)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise CheckFailed(f"The entry is not a well-formed event: {error}") from None
+    return Event(
+        payload.index,
+        payload.time,
+        payload.actor,
+        body,
+        payload.streams,
+        payload.statement,
+        payload.signature,
+    )
+
+
+def verify_entry(entry: bytes, event: AnyEvent, log_key: PublicKey) -> None:
+    """Raise `CheckFailed` unless `entry` is, byte for byte, `event` as `log_key` seals it."""
+    try:
+        envelope = dsse.Envelope.parse(entry).signed_by(log_key)
+        payload = encode_payload(event)
+    except (KeyMaterialError, Refused) as error:
+        raise CheckFailed(f"The entry is not a well-formed envelope: {error}") from None
+    if envelope is None:
+        raise CheckFailed(f"The entry is not signed by the log key {log_key.fingerprint}.")
+    sealed = (envelope.payload_type, envelope.payload, envelope.to_bytes())
+    if sealed != (PAYLOAD_TYPE, payload, entry):
+        raise CheckFailed("The entry is not in canonical form.")
+
+
+@cache
+def _body_decoder(event_type: str) -> msgspec.json.Decoder[Body]:
+    return msgspec.json.Decoder(_BODY_OF_TYPE[event_type])

@@ -1,0 +1,30 @@
+"""Every type of event. A new one is a `Body` subclass in this package, listed in `BODIES`."""
+
+from ledger.pure.events import corrections, erasure, ingestion, notes, offices, registration, roles
+from ledger.pure.events.base import AnyEvent, Body, Event, History, SignedBody
+
+__all__ = ["BODIES", "AnyEvent", "Body", "Event", "History", "SignedBody"]
+
+BODIES: tuple[type[Body], ...] = (
+    offices.LedgerCreated,
+    offices.LogKeyChanged,
+    offices.RootKeyChanged,
+    registration.KeyRegistered,
+    roles.RoleGranted,
+    roles.RoleRemoved,
+    roles.KeyVouched,
+    roles.KeyRotated,
+    roles.KeyRevoked,
+    ingestion.IngestionAccepted,
+    ingestion.ManifestRecorded,
+    notes.Attested,
+    notes.IssueReported,
+    notes.NoteWithdrawn,
+    notes.NoteHidden,
+    corrections.RunRetracted,
+    corrections.RunReinstated,
+    corrections.RunSuperseded,
+    corrections.DisputeOpened,
+    corrections.DisputeResolved,
+    erasure.BlobsErased,
+)

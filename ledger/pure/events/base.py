@@ -1,0 +1,133 @@
+"""What every event has, and what a rule may read when it judges one."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from ledger.pure import streams
+from ledger.pure.authority import Authority, Role
+from ledger.pure.canonical import canonical, digest_bytes
+from ledger.pure.shapes import Shape
+
+MAX_TEXT_CHARACTERS = 2000
+
+SignatureText = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{86}==\Z")]
+
+
+class Body(Shape, frozen=True):
+    """The facts of one type of event, with the rules that go with them."""
+
+    TYPE: ClassVar[str]
+    ROLES: ClassVar[tuple[Role, ...]]
+    # True where the same actor saying the same thing again is a repeat, whenever it is said.
+    SAID_ONCE: ClassVar[bool] = False
+
+    def roles(self, actor: str) -> tuple[Role, ...]:
+        """The actor needs one of these."""
+        return self.ROLES
+
+    def streams(self) -> tuple[str, ...]:
+        return ()
+
+    def texts(self) -> dict[str, int]:
+        """Free text that is named by digest so that it can be erased, with its longest length."""
+        return {}
+
+    def blobs(self) -> tuple[str, ...]:
+        """Every blob that must be stored with the event, its statement aside."""
+        return tuple(self.texts())
+
+    def permanent_blobs(self) -> tuple[str, ...]:
+        """Those of `blobs` that a verifier cannot do without."""
+        return ()
+
+    def essence(self) -> Any:
+        """What makes two `SAID_ONCE` bodies the same."""
+        return msgspec.to_builtins(self)
+
+    def admit(self, event: "AnyEvent", history: "History") -> None:
+        """Raise a `LedgerError` unless the event may follow `history`. Roles are checked before."""
+
+    def summary(self) -> str:
+        """What the actor did, as a phrase for a trail."""
+        raise NotImplementedError
+
+
+class SignedBody(Body, frozen=True):
+    """A body that its actor signed as an in-toto statement."""
+
+    PREDICATE: ClassVar[str]
+    # Digest fields that the statement carries as its subjects. With none, the ledger is.
+    SUBJECTS: ClassVar[tuple[str, ...]] = ()
+    # Free text that stays in the statement, out of the log. Such a statement can be erased.
+    WORDS: ClassVar[type[Shape] | None] = None
+
+
+B = TypeVar("B", bound=Body, covariant=True)
+
+
+class Event(msgspec.Struct, Generic[B], frozen=True):
+    index: int
+    time: str
+    actor: str  # a key's fingerprint
+    body: B
+    streams: dict[str, int | None]  # each with the index of its previous event
+    statement: str | None = None  # digest of the payload that the actor signed
+    signature: str | None = None  # the actor's DSSE signature of it, in base64
+
+    def blobs(self) -> tuple[str, ...]:
+        own = self.body.blobs()
+        return own if self.statement is None else (self.statement, *own)
+
+    def permanent_blobs(self) -> tuple[str, ...]:
+        own = self.body.permanent_blobs()
+        if self.statement and isinstance(self.body, SignedBody) and self.body.WORDS is None:
+            return (self.statement, *own)
+        return own
+
+    def counts(self, authority: Authority) -> bool:
+        """False once the actor's key, or a grant that it rested on, is known to be stolen."""
+        roles = self.body.roles(self.actor)
+        return any(authority.holds(self.actor, role, self.index) for role in roles)
+
+    def lookup_keys(self) -> list[str]:
+        """Every key under which the store indexes this event."""
+        keys = [*self.streams, *map(streams.mentions, dict.fromkeys(self.blobs()))]
+        once = identity(self.body, self.actor, self.statement)
+        return keys if once is None else [*keys, once]
+
+
+AnyEvent = Event[Body]
+
+
+def identity(body: Body, actor: str, statement: str | None) -> str | None:
+    """A lookup key that no two events of a log share. It is how a repeat is recognised."""
+    if body.SAID_ONCE:
+        said = canonical(body.essence())
+    elif statement is not None:
+        said = statement.encode()
+    else:
+        return None
+    return "once:" + digest_bytes(f"{body.TYPE} {actor} ".encode() + said)[7:47]
+
+
+class History(Protocol):
+    """A prefix of the log. A database, a batch being written and a proof bundle each give one."""
+
+    @property
+    def authority(self) -> Authority: ...
+
+    def head(self, stream: str) -> int | None:
+        """The index of the stream's last event."""
+
+    def stream(self, name: str) -> Sequence[AnyEvent]: ...
+
+    def event(self, index: int) -> AnyEvent:
+        """Raises `NotFound` for an index outside the prefix."""
+
+    def root_at(self, size: int) -> bytes: ...
+
+    def in_inventory(self, ingestion: int, position: int, leaf_hash: bytes) -> bool:
+        """Whether that ingestion's signed Merkle root has this leaf at this position."""

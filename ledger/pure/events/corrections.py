@@ -1,0 +1,168 @@
+"""A maintainer's corrections to a run, and the state that they leave it in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ledger.errors import Conflict, Refused
+from ledger.pure import streams
+from ledger.pure.authority import Authority, Role
+from ledger.pure.events.base import MAX_TEXT_CHARACTERS, AnyEvent, History, SignedBody
+from ledger.pure.events.ingestion import require_run
+from ledger.pure.shapes import Digest
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """Where the corrections that count leave one run."""
+
+    retraction: AnyEvent | None = None
+    supersession: AnyEvent | None = None
+    superseded_by: str | None = None
+    dispute: AnyEvent | None = None
+    last_statement: str | None = None  # of any correction, void or not: the next one names it
+
+
+def fold_corrections(run: str, events: Iterable[AnyEvent], authority: Authority) -> Corrections:
+    state = Corrections()
+    for event in events:
+        if isinstance(event.body, Correction) and event.body.run == run:
+            if event.counts(authority):
+                state = event.body.apply(event, state)
+            state = replace(state, last_statement=event.statement)
+    return state
+
+
+def corrections_of(history: History, run: str) -> Corrections:
+    return fold_corrections(run, require_run(history, run), history.authority)
+
+
+class Correction(SignedBody, frozen=True, kw_only=True):
+    """Names the run's previous correction, so that it cannot be replayed or reordered."""
+
+    ROLES = (Role.MAINTAINER,)
+    SUBJECTS = ("run",)
+
+    run: Digest
+    reason: Digest
+    previous: Digest | None = None
+
+    def streams(self) -> tuple[str, ...]:
+        return (streams.manifest(self.run),)
+
+    def texts(self) -> dict[str, int]:
+        return {self.reason: MAX_TEXT_CHARACTERS}
+
+    def admit(self, event: AnyEvent, history: History) -> None:
+        state = corrections_of(history, self.run)
+        if self.previous != state.last_statement:
+            raise Conflict(
+                f"The run's last correction is {state.last_statement}, not {self.previous}. "
+                "Read the run again and sign anew.",
+                code="stale-previous",
+            )
+        self.require(state, history)
+
+    def require(self, state: Corrections, history: History) -> None:
+        raise NotImplementedError
+
+    def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
+        raise NotImplementedError
+
+
+class RunRetracted(Correction, frozen=True, kw_only=True):
+    TYPE = "run.retracted"
+    PREDICATE = "retraction"
+
+    def require(self, state: Corrections, history: History) -> None:
+        if state.retraction:
+            raise Conflict(f"The run was retracted already, at index {state.retraction.index}.")
+
+    def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
+        return replace(state, retraction=event)
+
+    def summary(self) -> str:
+        return "retracted the run"
+
+
+class RunReinstated(Correction, frozen=True, kw_only=True):
+    """Undoes a retraction, or failing that a supersession."""
+
+    TYPE = "run.reinstated"
+    PREDICATE = "reinstatement"
+
+    def require(self, state: Corrections, history: History) -> None:
+        if not state.retraction and not state.supersession:
+            raise Conflict("The run is neither retracted nor superseded.")
+
+    def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
+        if state.retraction:
+            return replace(state, retraction=None)
+        return replace(state, supersession=None, superseded_by=None)
+
+    def summary(self) -> str:
+        return "reinstated the run"
+
+
+class RunSuperseded(Correction, frozen=True, kw_only=True):
+    TYPE = "run.superseded"
+    PREDICATE = "supersession"
+    SUBJECTS = ("run", "by")
+
+    by: Digest
+
+    def streams(self) -> tuple[str, ...]:
+        return (streams.manifest(self.run), streams.manifest(self.by))
+
+    def require(self, state: Corrections, history: History) -> None:
+        if self.by == self.run:
+            raise Refused("A run cannot supersede itself.", code="supersession-cycle")
+        if state.superseded_by:
+            raise Conflict(f"The run is superseded already, by {state.superseded_by}.")
+        if corrections_of(history, self.by).retraction:
+            raise Conflict("A retracted run cannot supersede another.")
+        seen = {self.run}
+        later: str | None = self.by
+        while later is not None:
+            if later in seen:
+                raise Conflict(
+                    f"That would close a cycle: {self.by} is itself superseded by {later}.",
+                    code="supersession-cycle",
+                )
+            seen.add(later)
+            later = corrections_of(history, later).superseded_by
+
+    def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
+        return replace(state, supersession=event, superseded_by=self.by)
+
+    def summary(self) -> str:
+        return f"superseded run {self.run[7:19]} by run {self.by[7:19]}"
+
+
+class DisputeOpened(Correction, frozen=True, kw_only=True):
+    TYPE = "dispute.opened"
+    PREDICATE = "dispute"
+
+    def require(self, state: Corrections, history: History) -> None:
+        if state.dispute:
+            raise Conflict(f"The run is disputed already, since index {state.dispute.index}.")
+
+    def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
+        return replace(state, dispute=event)
+
+    def summary(self) -> str:
+        return "opened a dispute"
+
+
+class DisputeResolved(Correction, frozen=True, kw_only=True):
+    TYPE = "dispute.resolved"
+    PREDICATE = "dispute-resolution"
+
+    def require(self, state: Corrections, history: History) -> None:
+        if not state.dispute:
+            raise Conflict("The run is not disputed.")
+
+    def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
+        return replace(state, dispute=None)
+
+    def summary(self) -> str:
+        return "resolved the dispute"

@@ -1,0 +1,40 @@
+"""Removing blobs, such as a leaked secret, without touching the log."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ledger.errors import Conflict, Refused
+from ledger.pure import streams
+from ledger.pure.authority import Role
+from ledger.pure.events.base import MAX_TEXT_CHARACTERS, AnyEvent, History, SignedBody
+from ledger.pure.shapes import Digest
+
+MAX_ERASED_AT_ONCE = 200
+
+
+class BlobsErased(SignedBody, frozen=True):
+    """Stands even if its signer's key is later declared stolen: the bytes are gone."""
+
+    TYPE = "blobs.erased"
+    PREDICATE = "erasure"
+    ROLES = (Role.MAINTAINER,)
+
+    erased: Annotated[tuple[Digest, ...], Meta(min_length=1, max_length=MAX_ERASED_AT_ONCE)]
+    reason: Digest
+
+    def streams(self) -> tuple[str, ...]:
+        return tuple(map(streams.erasure, self.erased))
+
+    def texts(self) -> dict[str, int]:
+        return {self.reason: MAX_TEXT_CHARACTERS}
+
+    def admit(self, event: AnyEvent, history: History) -> None:
+        if self.reason in self.erased:
+            raise Refused("The reason repeats the very text that is being erased.")
+        for digest in self.erased:
+            if (earlier := history.head(streams.erasure(digest))) is not None:
+                raise Conflict(f"Blob {digest} was erased already, at index {earlier}.")
+
+    def summary(self) -> str:
+        return f"erased {len(self.erased)} blob{'s' * (len(self.erased) != 1)}"

@@ -1,0 +1,51 @@
+"""What the log says of one manifest: the fold of its stream."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from ledger.pure import streams
+from ledger.pure.authority import Authority
+from ledger.pure.events import AnyEvent, History
+from ledger.pure.events.ingestion import ManifestRecorded, Record
+from ledger.pure.provenance import SourceClaim
+
+
+@dataclass(frozen=True)
+class Recorded:
+    events: Sequence[AnyEvent]  # its whole stream
+    event: AnyEvent  # the first record that counts, or the very first if none does
+    record: Record
+    records: Sequence[Record]  # every record that counts, or all if none does
+    void: bool  # only stolen keys ever recorded it
+
+    @property
+    def contents(self) -> list[str]:
+        """The blobs that hold it, first one first. They differ in `metadata` alone."""
+        return list(dict.fromkeys(record.content for record in self.records))
+
+    @property
+    def source(self) -> SourceClaim | None:
+        """The first source's claim, completed and updated by its later ones."""
+        claims = [record.source for record in self.records if record.source]
+        if len(claims) < 2:
+            return claims[0] if claims else None
+        own = [claim for claim in claims if claim.name == claims[0].name]
+        merged = {k: v for claim in own for k, v in msgspec.structs.asdict(claim).items() if v}
+        # A page prints only the start of the id that an export gives whole.
+        merged["upstream_id"] = max((claim.upstream_id or "" for claim in own), key=len) or None
+        return SourceClaim(**merged)
+
+
+def fold_recorded(events: Sequence[AnyEvent], authority: Authority) -> Recorded | None:
+    every = [(e, e.body.record) for e in events if isinstance(e.body, ManifestRecorded)]
+    if not every:
+        return None
+    counting = [(event, record) for event, record in every if event.counts(authority)]
+    chosen = counting or every
+    return Recorded(events, *chosen[0], [record for _, record in chosen], void=not counting)
+
+
+def recorded(history: History, digest: str) -> Recorded | None:
+    return fold_recorded(history.stream(streams.manifest(digest)), history.authority)
