@@ -1,11 +1,21 @@
 """What a reader takes, and what it yields."""
 
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
+from ledger.errors import Problem, Refused
 from ledger.pure.manifests import Manifest
 from ledger.pure.provenance import KitRef, SourceClaim
+from ledger.pure.shapes import Label, Shape
+
+
+class Options(Shape, frozen=True):
+    """What the user knows about kits and traces that the files do not say."""
+
+    harness: Literal["sol-execbench", "flashinfer-bench"] | None = None
+    revision: Label | None = None  # the dataset's or repository's commit
 
 
 @dataclass(frozen=True)
@@ -14,6 +24,11 @@ class InputFile:
 
     name: str  # relative, with forward slashes
     open: Callable[[], BinaryIO]
+    named: bool = True  # False when found in a folder, where unrelated files are passed over
+
+    @classmethod
+    def from_bytes(cls, name: str, data: bytes, *, named: bool = True) -> "InputFile":
+        return cls(name, lambda: io.BytesIO(data), named)
 
 
 @dataclass(frozen=True)
@@ -40,3 +55,25 @@ class Reading:
     files: tuple[InputFile, ...]
     items: Iterator[Item]
     notes: list[str] = field(default_factory=list)
+
+
+class Inconsistent(Refused):
+    """The input is well formed, but disagrees with itself. Each problem names a field.
+
+    `items` are the records concerned, as read. `printed_digest` is the hex of the digest, or of
+    its prefix, that the input gives for the record.
+    """
+
+    default_code = "inconsistent"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        problems: Sequence[Problem],
+        items: Sequence[Item],
+        printed_digest: str | None = None,
+    ) -> None:
+        super().__init__(message, problems=problems)
+        self.items = tuple(items)
+        self.printed_digest = printed_digest

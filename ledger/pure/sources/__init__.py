@@ -1,0 +1,7 @@
+"""Turns the files that people have into validated manifests. See docs/sources.md."""
+
+from ledger.pure.sources.collecting import collect
+from ledger.pure.sources.model import Inconsistent, InputFile, Item, Options, Reading
+from ledger.pure.sources.reading import read
+
+__all__ = ["Inconsistent", "InputFile", "Item", "Options", "Reading", "collect", "read"]

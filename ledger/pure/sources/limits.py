@@ -1,0 +1,24 @@
+"""How much input is read. docs/sources.md lists these for users."""
+
+from ledger.errors import Problem, TooLarge
+
+MIB = 1 << 20
+
+MAX_FILES = 200_000
+MAX_FILE_BYTES = 1024 * MIB  # as saved, and again once decompressed
+MAX_LINES = 4_000_000
+MAX_VALUE_CHARS = 32 * MIB  # one line, one JSON value, or one page
+MAX_VALUE_MEMBERS = 2_000_000
+MAX_DEPTH = 200
+MAX_YAML_CHARS = 2 * MIB
+MAX_YAML_ALIASES = 1_000
+MAX_YAML_EXPANDED_CHARS = 8 * MIB
+MAX_DATA_BYTES = 256 * MIB  # the tensor files of one kit
+
+MAX_READING_FILES = 400
+MAX_ITEM_ARTIFACTS = 64
+MAX_PROBLEMS = 20
+
+
+def too_large(where: str, detail: str) -> TooLarge:
+    return TooLarge("The input is past a limit.", problems=[Problem(where, detail)])

@@ -1,0 +1,128 @@
+"""Hands each file to the reader that recognises its content."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ledger.errors import Problem, Refused
+from ledger.pure.sources.limits import MIB
+from ledger.pure.sources.model import InputFile, Options, Reading
+from ledger.pure.sources.problems import Problems
+from ledger.pure.sources.readers import READERS
+from ledger.pure.sources.sample import Reader, Request, Sample
+
+_FORMATS = (
+    "a KernelIndex page, manifest, bundle or export, a SOL-ExecBench leaderboard response, "
+    "or a kit's definition, solution, workloads or traces"
+)
+# Text that shows a file to be meant for a reader, even when it does not parse.
+_TELLTALE = re.compile(
+    r"""apiVersion["”]?\s*+:\s*+["“']?kernelindex\.|\{"table"\s*+:\s*+"\w+"\s*+,\s*+"row"""
+)
+_TELLTALE_IN_JSON = re.compile(
+    r'"(?:axes|op_type|entry_point|submissions|protocolDigest)"\s*+:|"definition"\s*+:\s*+"'
+    r'|"kind"\s*+:\s*+"BenchmarkRun"'
+)
+_JSON_START = re.compile(r"\W{0,200}?[\[{]|\s*+```json")
+_ARCHIVE = re.compile(r"PK\x03\x04|BZh\d|.7zXZ|7z..'|%PDF|.{257}ustar", re.DOTALL)
+# Small inputs are read at once, so that one refusal covers them all.
+_EAGER_FILE_BYTES = MIB
+_EAGER_TOTAL_BYTES = 8 * MIB
+
+
+def read(
+    files: Sequence[InputFile],
+    options: Options = Options(),  # noqa: B008
+    note: Callable[[str], None] = lambda message: None,
+) -> list[Reading]:
+    """Group `files` into ingestions, in input order. `note` hears of what is passed over.
+
+    Reading the files of any one result again gives that result alone, with the same items.
+    """
+    problems = Problems()
+    recognised: dict[Reader, list[Sample]] = {reader: [] for reader in READERS}
+    unrecognised: dict[InputFile, Refused | str] = {}
+    sizes: dict[str, int] = {}
+    for file in files:
+        with problems.catching(file.name):
+            sample = Sample(file)
+            found = _detect(sample)
+            if isinstance(found, Reader):
+                sizes[file.name] = sample.text.size
+                recognised[found].append(sample)
+            else:
+                unrecognised[file] = found
+            sample.forget()
+
+    request = Request(options, list(unrecognised), problems, note)
+    readings = [
+        reading
+        for reader, samples in recognised.items()
+        for reading in reader.read(samples, request)
+    ]
+    used = {file.name for reading in readings for file in reading.files}
+    skipped: list[Problem] = []
+    for file, reason in unrecognised.items():
+        if file.name in used:
+            continue
+        if isinstance(reason, Refused):
+            problems.record(reason, file.name)
+        elif file.named:
+            problems.add(file.name, f"{reason}; expected {_FORMATS}")
+        else:
+            skipped.append(Problem(file.name, reason))
+            note(f"{file.name}: skipped: {reason}")
+
+    position = {file.name: index for index, file in enumerate(files)}
+    readings.sort(key=lambda reading: max(position[file.name] for file in reading.files))
+    readings = _read_small_ones(readings, sizes, problems)
+    problems.raise_if_any()
+    if not readings:
+        message = f"There is nothing to read. Expected {_FORMATS}."
+        raise Refused(message, code="nothing-to-read", problems=skipped[:10])
+    return readings
+
+
+def _detect(sample: Sample) -> Reader | Refused | str:
+    """The file's reader; else the fault of a file that was meant for one; else what it is."""
+    try:
+        head = sample.head
+    except Refused as error:
+        return error
+    if not head.strip("\ufeff \t\r\n") and len(head) < 1000:
+        return "it is empty"
+    if _ARCHIVE.match(head):
+        return "it is an archive or a PDF, which must be unpacked or saved as text first"
+    if "\0" in head[:1000].rstrip("\0") or not head.strip("\0"):
+        return "it is not text"
+    if sample.head.startswith("version https://git-lfs"):
+        return "it is a Git LFS pointer, so run git lfs pull first"
+    for reader in READERS:
+        if reader.recognises(sample):
+            return reader
+    telltale = _TELLTALE.search(head) or (
+        _JSON_START.match(head) and _TELLTALE_IN_JSON.search(head)
+    )
+    if sample.file.named or (telltale and not sample.first):
+        try:
+            faults = Problems()
+            next(sample.documents(faults), None)
+            faults.raise_if_any()
+        except Refused as error:
+            return error
+    return "it holds no record of a known kind"
+
+
+def _read_small_ones(
+    readings: list[Reading], sizes: dict[str, int], problems: Problems
+) -> list[Reading]:
+    budget = _EAGER_TOTAL_BYTES
+    result = []
+    for reading in readings:
+        size = sum(sizes.get(file.name, _EAGER_TOTAL_BYTES) for file in reading.files)
+        if size <= min(budget, _EAGER_FILE_BYTES):
+            budget -= size
+            with problems.catching(reading.files[0].name):
+                reading = replace(reading, items=iter(list(reading.items)))
+        result.append(reading)
+    return result
