@@ -94,7 +94,7 @@ def _disputes(metrics: dict[str, float], latency: Spec, ns: float) -> Iterator[s
         candidates = ns, latency.get("median", ns), latency.get("mean", ns)
         if not any(_agree(metrics["latency_ms"] * 1e6, timed) for timed in candidates):
             yield dispute("latency_ms", ns)
-    if mean is not None and not _agree(metrics.get("mean_ns", mean), mean):
+    if mean is not None and "mean_ns" in metrics and not _agree(metrics["mean_ns"], mean):
         yield dispute("mean_ns", mean)
     if metrics.get("best_ns", 0) > ns and not _agree(metrics["best_ns"], ns):
         yield dispute("best_ns", ns)
