@@ -19,18 +19,18 @@ class Problems:
 
     def __init__(self) -> None:
         self._errors: list[Refused] = []
-        self._count = 0
+        self.count = 0
 
     def add(self, where: str, detail: str) -> None:
         self.record(refusal(where, detail), where)
 
     def record(self, error: Refused, where: str) -> None:
-        if self._count < MAX_PROBLEMS:
+        if self.count < MAX_PROBLEMS:
             if not error.problems:
                 error.problems = (Problem(where, error.message),)
             self._errors.append(error)
-            self._count += len(error.problems)
-        if self._count >= MAX_PROBLEMS:
+            self.count += len(error.problems)
+        if self.count >= MAX_PROBLEMS:
             self.raise_if_any()
 
     @contextmanager
@@ -48,7 +48,7 @@ class Problems:
             raise errors[0]
         problems = list(dict.fromkeys(problem for error in errors for problem in error.problems))
         message = _MESSAGE
-        if self._count >= MAX_PROBLEMS:
+        if self.count >= MAX_PROBLEMS:
             message += " Reading stopped after these problems; there may be more."
         disagreements = [error for error in errors if isinstance(error, Inconsistent)]
         if len(disagreements) == len(errors):

@@ -46,7 +46,7 @@ def read(
     for file in files:
         with problems.catching(file.name):
             sample = Sample(file)
-            found = _detect(sample)
+            found = detect(sample)
             if isinstance(found, Reader):
                 sizes[file.name] = sample.text.size
                 recognised[found].append(sample)
@@ -54,7 +54,8 @@ def read(
                 unrecognised[file] = found
             sample.forget()
 
-    request = Request(options, list(unrecognised), problems, note)
+    position = {file.name: index for index, file in enumerate(files)}
+    request = Request(options, list(unrecognised), position, problems, note)
     readings = [
         reading
         for reader, samples in recognised.items()
@@ -73,7 +74,6 @@ def read(
             skipped.append(Problem(file.name, reason))
             note(f"{file.name}: skipped: {reason}")
 
-    position = {file.name: index for index, file in enumerate(files)}
     readings.sort(key=lambda reading: max(position[file.name] for file in reading.files))
     readings = _read_small_ones(readings, sizes, problems)
     problems.raise_if_any()
@@ -83,7 +83,7 @@ def read(
     return readings
 
 
-def _detect(sample: Sample) -> Reader | Refused | str:
+def detect(sample: Sample) -> Reader | Refused | str:
     """The file's reader; else the fault of a file that was meant for one; else what it is."""
     try:
         head = sample.head

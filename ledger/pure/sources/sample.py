@@ -36,6 +36,8 @@ class Sample:
     @cached_property
     def first(self) -> Mapping[str, Any]:
         """The first record that parses, or an empty one."""
+        if "{" not in self.head and not self.is_yaml and not self.head.isspace():
+            return {}
         try:
             value = next(self.documents(Problems()), Document(None, "")).value
         except Refused:
@@ -76,6 +78,7 @@ class Request:
 
     options: Options
     others: Sequence[InputFile]  # what no reader recognised, where tensor data may be
+    position: Mapping[str, int]  # of every file in the input, by name
     problems: Problems
     note: Callable[[str], None]
 

@@ -40,6 +40,7 @@ def _recognises(sample: Sample) -> bool:
 
 def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:
     text, problems, runs = _text_of(sample), Problems(), RunParser()
+    name = f"{sample.name} (as text)" if is_html(sample.head) else sample.name
     position, line = 0, 1
     # Several pages may have been joined into one file.
     while position == 0 or _LANDMARK.search(text, position):
@@ -47,16 +48,16 @@ def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:
         opening = _JSON.search(text, heading.end() if heading else position)
         if opening is None:
             problems.add(
-                f"{sample.name}, line {line}",
+                f"{name}, line {line}",
                 'the page lacks its manifest; click "Show manifest", then copy or save it again',
             )
             break
         start, end = opening.start(), value_end(text, opening.start())
         following = _LANDMARK.search(text, end)
         footer = text[end : following.start() if following else None]
-        prose = PageProse(sample.name, text[position:start], footer, line)
+        prose = PageProse(name, text[position:start], footer, line)
         line += text.count("\n", position, start)
-        scanner = JsonScanner(sample.name, problems)
+        scanner = JsonScanner(name, problems)
         for value, where in scanner.scan(io.StringIO(text[start:end]), line):
             with problems.catching(where):
                 yield from _page_items(value, where, prose, runs, notes)
