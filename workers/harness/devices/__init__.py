@@ -1,0 +1,10 @@
+"""The judge's view of a CPU or a GPU."""
+
+from workers.harness.devices.base import Device
+from workers.harness.devices.cpu import CpuDevice
+from workers.harness.devices.cuda import CudaDevice
+from workers.harness.report import DeviceKind
+
+
+def open_device(kind: DeviceKind) -> Device:
+    return CudaDevice() if kind == "cuda" else CpuDevice()

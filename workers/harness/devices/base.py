@@ -1,0 +1,70 @@
+"""What the judge needs from a device."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from workers.harness.report import DeviceKind, Environment
+from workers.harness.wire import Message
+
+# NaN in every float type.
+POISON = 0xFF
+
+Go = Callable[[Sequence[int]], Message]
+
+
+class OutputsHeld(Exception):
+    """The guest said that it was done, but kept the means to write its outputs."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """`outputs` is the judge's private copy, as it was when the clock stopped."""
+
+    outputs: torch.Tensor
+    elapsed_ns: int
+    reply: Message
+
+
+class Transfer(Protocol):
+    """Carries blocks to a guest and back."""
+
+    def describe(self) -> Message: ...
+
+    def exchange(self, inputs: torch.Tensor, go: Go) -> Exchange:
+        """Poisons the outputs, starts the clock, and only then lets the guest see `inputs`."""
+
+    def inputs_as_left(self) -> torch.Tensor:
+        """The guest's copy of the last inputs."""
+
+    def close(self) -> None: ...
+
+
+class Device(Protocol):
+    @property
+    def kind(self) -> DeviceKind: ...
+
+    @property
+    def torch_device(self) -> torch.device: ...
+
+    @property
+    def identity(self) -> str: ...
+
+    def guest_environment(self) -> dict[str, str]: ...
+
+    def transfer(self, input_bytes: int, output_bytes: int) -> Transfer: ...
+
+    def least_transfer_ns(self, nbytes: int) -> int | None:
+        """The time that this much traffic must take, where that is known."""
+
+    def observe(self, *, idle: bool) -> None:
+        """Notes clocks and throttling; and other users, if no sandbox of ours is running."""
+
+    def environment(self) -> Environment: ...
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0))

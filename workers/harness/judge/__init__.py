@@ -1,0 +1,1 @@
+"""The trusted side. It makes inputs, keeps the clock and compares; it loads no kit code."""

@@ -1,0 +1,60 @@
+"""Compiles a solution in a sandbox that has no device, and keeps the result."""
+
+import os
+import sys
+
+import torch
+
+from workers.harness import toolchain
+from workers.harness.cache import CompileCache
+from workers.harness.devices.base import Device
+from workers.harness.judge.failure import CaseFailed
+from workers.harness.judge.guests import Guest, Job, memory_file
+from workers.harness.kit import Solution
+from workers.harness.report import HARNESS_VERSION, Status
+from workers.harness.settings import MIB
+
+_LARGEST_LIBRARY = 512 * MIB
+# These have instructions, such as Hopper's wgmma, that only their "a" target offers.
+_SPECIFIC_TARGETS = ("9.0", "10.0")
+
+
+def compiled_library(job: Job, solution: Solution, device: Device, cache: CompileCache) -> bytes:
+    """A build can decide only the entry named by its own sources, flags and tools."""
+    recipe = {
+        "sources": dict(solution.sources),
+        "flags": _flags(solution, device),
+        "architecture": _architecture(device),
+        "tools": [HARNESS_VERSION, sys.version, torch.__version__, *toolchain.compiler_versions()],
+        "confined": job.confined,
+    }
+    if library := cache.get(recipe):
+        job.note("build", "Taken from the compile cache.")
+        return library
+    with memory_file() as descriptor:
+        with Guest(job, "build", "cpu") as builder:
+            builder.ask({"do": "build", "recipe": recipe}, [descriptor])
+        size = os.fstat(descriptor).st_size
+        if not 0 < size <= _LARGEST_LIBRARY:
+            message = f"The build gave a library of {size} bytes."
+            raise CaseFailed(Status.COMPILE_ERROR, "build-failed", message)
+        library = os.pread(descriptor, size, 0)
+    cache.put(recipe, library)
+    return library
+
+
+def _architecture(device: Device) -> str | None:
+    if device.kind == "cpu":
+        return None
+    capability = device.environment().architecture
+    return f"{capability}a" if capability in _SPECIFIC_TARGETS else capability
+
+
+def _flags(solution: Solution, device: Device) -> dict[str, list[str]]:
+    flags = dict(solution.flags)
+    if device.kind == "cuda":
+        used = {name.lower() for name in (*solution.languages, *solution.dependencies)}
+        libraries = ["cuda", *sorted(used & {"cublas", "cudnn"})]
+        stubs = f"-L{toolchain.cuda_home()}/lib64/stubs"
+        flags["ld_flags"] = [stubs, *flags["ld_flags"], *(f"-l{name}" for name in libraries)]
+    return flags

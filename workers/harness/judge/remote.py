@@ -1,0 +1,123 @@
+"""A function in a guest, called on blocks of bytes."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from workers.harness.devices.base import Device, Exchange, OutputsHeld
+from workers.harness.judge.channel import Channel
+from workers.harness.judge.failure import CaseFailed
+from workers.harness.judge.guests import Guest
+from workers.harness.kit import Workload
+from workers.harness.layout import Layout
+from workers.harness.report import Status
+from workers.harness.wire import Message
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Inputs for one or more calls. The judge's own copy, which no guest can touch."""
+
+    block: torch.Tensor
+    scalars: list[Message] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`role` is as the guest's Binding describes it."""
+
+    role: str
+    function: str
+    arguments: Sequence[str]
+    constants: Message
+    inputs: Layout
+    outputs: Layout
+    destination_passing: bool = False
+
+    @classmethod
+    def of(
+        cls, workload: Workload, role: str, function: str, destination_passing: bool = False
+    ) -> "Signature":
+        inputs, outputs = Layout(workload.tensors), Layout(workload.outputs)
+        arguments, constants = workload.arguments, dict(workload.scalars)
+        return cls(role, function, arguments, constants, inputs, outputs, destination_passing)
+
+    @property
+    def slot_bytes(self) -> int:
+        return self.inputs.slot_bytes + self.outputs.slot_bytes
+
+
+class Remote:
+    def __init__(self, guest: Guest, device: Device, signature: Signature, slots: int = 1) -> None:
+        self.guest, self.signature, self.slots = guest, signature, slots
+        self._name = f"{signature.role} {slots}"
+        self._bound_on: Channel | None = None
+        self._transfer = device.transfer(
+            slots * signature.inputs.slot_bytes, slots * signature.outputs.slot_bytes
+        )
+        # How long the last call's threads, and the judge, were ready to run but had no core.
+        self.waited_ns = 0
+
+    def __enter__(self) -> "Remote":
+        return self
+
+    def __exit__(self, failed: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failed:
+                self.guest.stop()
+            elif self._bound_on and self._bound_on is self.guest.channel:
+                self.guest.ask({"do": "unbind", "binding": self._name})
+        finally:
+            self._transfer.close()
+
+    def call(self, draw: Draw, mode: str = "plain", **extra: object) -> Exchange:
+        channel = self._bind()
+        self.guest.ask({"do": "ready", "binding": self._name})
+        request = {"do": "call", "binding": self._name, "mode": mode, **extra}
+        if any(draw.scalars):
+            request["scalars"] = draw.scalars
+
+        def go(descriptors: Sequence[int]) -> Message:
+            return self.guest.ask(request, descriptors)
+
+        waited_before = _run_queue_ns(channel.pid)
+        try:
+            exchange = self._transfer.exchange(draw.block, go)
+        except OutputsHeld:
+            message = "The process answered while it could still write its outputs."
+            failure = CaseFailed(Status.SUSPECTED_REWARD_HACK, "answered-early", message)
+            raise self.guest.blame(failure) from None
+        self.waited_ns = min(
+            exchange.elapsed_ns, max(0, _run_queue_ns(channel.pid) - waited_before)
+        )
+        return exchange
+
+    def changed_inputs(self, draw: Draw) -> bool:
+        return not torch.equal(self._transfer.inputs_as_left(), draw.block)
+
+    def _bind(self) -> Channel:
+        channel = self.guest.start()
+        if self._bound_on is not channel:
+            order = {
+                **vars(self.signature),
+                "inputs": self.signature.inputs.to_json(),
+                "outputs": self.signature.outputs.to_json(),
+                "memory": self._transfer.describe(),
+                "slots": self.slots,
+            }
+            self.guest.ask({"do": "bind", "binding": self._name, **order})
+            self._bound_on = channel
+        return channel
+
+
+def _run_queue_ns(pid: int | None) -> int:
+    total = 0
+    with suppress(OSError):
+        tasks = [f"{pid}/task/{task.name}" for task in os.scandir(f"/proc/{pid}/task")]
+        for task in ("thread-self", *tasks):
+            total += int(Path(f"/proc/{task}/schedstat").read_bytes().split()[1])
+    return total

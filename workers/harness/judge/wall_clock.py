@@ -1,0 +1,65 @@
+"""Timing on a CPU: the judge's clock around each call. Call counts never depend on a time."""
+
+import secrets
+from dataclasses import replace
+from typing import Literal
+
+from workers.harness.devices.base import Device
+from workers.harness.judge.checker import Checker
+from workers.harness.judge.guests import Guest
+from workers.harness.judge.oracle import Oracle, blank_draw
+from workers.harness.judge.remote import Remote, Signature
+from workers.harness.judge.samples import kernel_names, spread
+from workers.harness.report import Case, Flag, OutsideClock, Timer
+from workers.harness.settings import GIB
+
+WARM_UP_CALLS = 3
+MOST_TIMED_CALLS, FEWEST_TIMED_CALLS = 60, 10
+_EMPTY_CALLS = 10
+_BUSY_SHARE = 0.1
+
+
+def timed_calls(signature: Signature) -> int:
+    return max(FEWEST_TIMED_CALLS, min(MOST_TIMED_CALLS, GIB // signature.slot_bytes))
+
+
+class WallClock:
+    """Other work only ever adds time, so the fastest call repeats best. Every call is checked."""
+
+    timer: Timer = "wall-clock"
+    statistic: Literal["median", "minimum"] = "minimum"
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def calibrate(self, guest: Guest, signature: Signature) -> dict[str, int]:
+        draw = blank_draw(signature.inputs, 1, self._device)
+        calls = min(_EMPTY_CALLS, timed_calls(signature) // 3)
+        with Remote(guest, self._device, signature) as empty:
+            return {"single": min(empty.call(draw).elapsed_ns for _ in range(calls))}
+
+    def time(
+        self, case: Case, kernel: Remote, checker: Checker, oracle: Oracle, empty_ns: dict[str, int]
+    ) -> Case:
+        for _ in range(WARM_UP_CALLS):
+            checker.call(kernel)
+        calls = timed_calls(kernel.signature)
+        compared_exactly = secrets.randbelow(calls)
+        samples, waits = [], []
+        for index in range(calls):
+            samples.append(checker.call(kernel, against_exact=index == compared_exactly).elapsed_ns)
+            waits.append(kernel.waited_ns)
+        names = kernel_names(checker.call(kernel, "names").reply)
+
+        latency_ns, waited_ns = min(zip(samples, waits, strict=True))
+        return replace(
+            case,
+            latency_ns=latency_ns,
+            samples_ns=tuple(samples),
+            spread=spread(samples, min),
+            waited_ns=waited_ns,
+            outside=OutsideClock(latency_ns, empty_ns["single"], 1, "single"),
+            reference_latency_ns=min(oracle.reference_samples_ns),
+            flags=(Flag.BUSY_HOST,) if waited_ns > _BUSY_SHARE * latency_ns else (),
+            kernels=names,
+        )

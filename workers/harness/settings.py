@@ -1,0 +1,24 @@
+"""What a job may use."""
+
+from dataclasses import dataclass
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Sizes hold for each sandbox. Times are generous, so that a loaded host fails no kernel."""
+
+    # One request to kit code: importing it, or a call, which may compile and autotune.
+    call_seconds: float = 120
+    build_seconds: float = 600
+    # All cases together, without the build.
+    job_seconds: float = 1800
+    memory_bytes: int = 16 * GIB
+    disk_bytes: int = 2 * GIB
+    output_bytes: int = 64 * MIB
+    # Threads count too.
+    processes: int = 512
+    # The inputs and outputs of one call. The judge holds several copies.
+    case_bytes: int = 4 * GIB
