@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 
@@ -48,8 +49,12 @@ class DriftMonitor:
         measure: Callable[..., Report] = measure,
     ) -> None:
         self._device = device
-        self._measure = lambda kit: measure(
-            kit, device, cache_dir=cache_dir, allow_unsandboxed=allow_unsandboxed, cancel=cancel
+        self._measure = partial(
+            measure,
+            device=device,
+            cache_dir=cache_dir,
+            allow_unsandboxed=allow_unsandboxed,
+            cancel=cancel,
         )
         self.baseline_ns: list[int] | None = None
 

@@ -15,6 +15,8 @@ class Limits:
     build_seconds: float = 600
     # All cases together, without the build.
     job_seconds: float = 1800
+    # On a CPU, a quick kernel gets extra calls for this long: a host's speed changes in spells.
+    sampling_seconds: float = 2
     memory_bytes: int = 16 * GIB
     disk_bytes: int = 2 * GIB
     output_bytes: int = 64 * MIB

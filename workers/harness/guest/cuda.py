@@ -109,7 +109,7 @@ class CudaPort:
         self._profiled(binding)
         torch.cuda.synchronize()
         self._profile.stop()
-        found = activities(self._profile, torch.autograd.DeviceType.CUDA)
+        found = activities(self._profile, "CUDA")
         spans, names = call_spans(found, self._profiled_calls)
         self._profile, self._profiled_calls = None, 0
         return {"spans_ns": spans, "kernels": [name[:200] for name in names[:200]]}
@@ -132,7 +132,7 @@ class CudaPort:
         return {}
 
 
-def activities(profile: Any, device_type: object) -> list[Activity]:
+def activities(profile: Any, device_type: str) -> list[Activity]:
     return [
         Activity(
             event.start_ns(),
@@ -141,5 +141,5 @@ def activities(profile: Any, device_type: object) -> list[Activity]:
             event.name(),
         )
         for event in profile.profiler.kineto_results.events()
-        if event.device_type() == device_type and not event.is_user_annotation()
+        if event.device_type().name == device_type and not event.is_user_annotation()
     ]

@@ -1,10 +1,10 @@
 """A function in a guest, called on blocks of bytes."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -84,16 +84,17 @@ class Remote:
         def go(descriptors: Sequence[int]) -> Message:
             return self.guest.ask(request, descriptors)
 
-        waited_before = _run_queue_ns(channel.pid)
+        before = _scheduling(channel.pid)
         try:
             exchange = self._transfer.exchange(draw.block, go)
         except OutputsHeld:
             message = "The process answered while it could still write its outputs."
             failure = CaseFailed(Status.SUSPECTED_REWARD_HACK, "answered-early", message)
             raise self.guest.blame(failure) from None
-        self.waited_ns = min(
-            exchange.elapsed_ns, max(0, _run_queue_ns(channel.pid) - waited_before)
-        )
+        after = _scheduling(channel.pid)
+        # The judge also waits while the guest runs on its core, and that delays nothing.
+        not_running_ns = exchange.elapsed_ns - (after.ran_ns - before.ran_ns)
+        self.waited_ns = max(0, min(not_running_ns, after.waited_ns - before.waited_ns))
         return exchange
 
     def changed_inputs(self, draw: Draw) -> bool:
@@ -114,10 +115,17 @@ class Remote:
         return channel
 
 
-def _run_queue_ns(pid: int | None) -> int:
-    total = 0
+class _Scheduling(NamedTuple):
+    ran_ns: int
+    waited_ns: int
+
+
+def _scheduling(pid: int | None) -> _Scheduling:
+    """How long the guest's main thread has run, and its threads and ours have queued for a core."""
+    ran_ns = waited_ns = 0
     with suppress(OSError):
-        tasks = [f"{pid}/task/{task.name}" for task in os.scandir(f"/proc/{pid}/task")]
-        for task in ("thread-self", *tasks):
-            total += int(Path(f"/proc/{task}/schedstat").read_bytes().split()[1])
-    return total
+        for task in (Path("/proc/thread-self"), *Path(f"/proc/{pid}/task").iterdir()):
+            ran, waited, _ = map(int, (task / "schedstat").read_bytes().split())
+            ran_ns += ran if task.name == str(pid) else 0
+            waited_ns += waited
+    return _Scheduling(ran_ns, waited_ns)

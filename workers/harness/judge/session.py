@@ -31,7 +31,11 @@ from workers.harness.sandbox.launcher import isolation
 class Session:
     def __init__(self, job: Job, kit: Kit, device: Device) -> None:
         self._job, self._kit, self._device = job, kit, device
-        self._clock = KernelSpan(device) if device.kind == "cuda" else WallClock(device)
+        self._clock = (
+            KernelSpan(device)
+            if device.kind == "cuda"
+            else WallClock(device, job.limits.sampling_seconds)
+        )
         job.environment |= device.guest_environment()
 
     def run(self, cache: CompileCache, lock_dir: Path | None) -> Report:

@@ -1,6 +1,7 @@
-"""Timing on a CPU: the judge's clock around each call. Call counts never depend on a time."""
+"""Timing on a CPU: the judge's clock around each call."""
 
 import secrets
+import time
 from dataclasses import replace
 from typing import Literal
 
@@ -14,13 +15,13 @@ from workers.harness.report import Case, Flag, OutsideClock, Timer
 from workers.harness.settings import GIB
 
 WARM_UP_CALLS = 3
-MOST_TIMED_CALLS, FEWEST_TIMED_CALLS = 60, 10
-_EMPTY_CALLS = 10
+REQUIRED_CALLS, REQUIRED_LARGE_CALLS, MOST_CALLS = 30, 10, 1000
 _BUSY_SHARE = 0.1
 
 
-def timed_calls(signature: Signature) -> int:
-    return max(FEWEST_TIMED_CALLS, min(MOST_TIMED_CALLS, GIB // signature.slot_bytes))
+def required_calls(signature: Signature) -> int:
+    """By size alone, so that no kernel can earn fewer checks by being slow at first."""
+    return max(REQUIRED_LARGE_CALLS, min(REQUIRED_CALLS, GIB // signature.slot_bytes))
 
 
 class WallClock:
@@ -29,12 +30,12 @@ class WallClock:
     timer: Timer = "wall-clock"
     statistic: Literal["median", "minimum"] = "minimum"
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, sampling_seconds: float) -> None:
+        self._device, self._sampling_seconds = device, sampling_seconds
 
     def calibrate(self, guest: Guest, signature: Signature) -> dict[str, int]:
         draw = blank_draw(signature.inputs, 1, self._device)
-        calls = min(_EMPTY_CALLS, timed_calls(signature) // 3)
+        calls = required_calls(signature) // 2
         with Remote(guest, self._device, signature) as empty:
             return {"single": min(empty.call(draw).elapsed_ns for _ in range(calls))}
 
@@ -43,10 +44,12 @@ class WallClock:
     ) -> Case:
         for _ in range(WARM_UP_CALLS):
             checker.call(kernel)
-        calls = timed_calls(kernel.signature)
+        calls, until = required_calls(kernel.signature), time.monotonic() + self._sampling_seconds
         compared_exactly = secrets.randbelow(calls)
         samples, waits = [], []
-        for index in range(calls):
+        for index in range(MOST_CALLS):
+            if index >= calls and time.monotonic() > until:
+                break
             samples.append(checker.call(kernel, against_exact=index == compared_exactly).elapsed_ns)
             waits.append(kernel.waited_ns)
         names = kernel_names(checker.call(kernel, "names").reply)
