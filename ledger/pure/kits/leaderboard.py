@@ -16,7 +16,7 @@ from ledger.pure.kits.vocabulary import (
     build,
     clipped,
     gpu,
-    timing,
+    measured,
     utc_instant,
 )
 from ledger.pure.manifests import Manifest
@@ -120,7 +120,7 @@ def submission_manifests(
             "protocolDigest": protocol.digest,
             "environmentDigest": environment.digest,
             "status": submission.outcome,
-            "timing": None if submission.latency_ms is None else timing(submission.latency_ms),
+            **({} if submission.latency_ms is None else measured(submission.latency_ms)),
             "sourceNative": {
                 "source": SOL_EXECBENCH,
                 "benchmark": submission.kernel_name,

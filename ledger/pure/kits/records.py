@@ -124,6 +124,7 @@ class Harness(Struct):
     name: Name
     version: Name | None = None
     timer: Name | None = None
+    statistic: Literal["mean", "median", "minimum"] | None = None
 
 
 class Environment(Struct):
@@ -166,12 +167,22 @@ Record = TypeVar("Record", bound=Struct)
 
 def parse_record(value: Any, kind: type[Record], where: str = "") -> Record:
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(whole_numbers(value), kind)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         pointer = re.sub(r"\[([^\]]*)\]|\.", lambda step: f"/{step[1] or ''}", path.rstrip("`"))
         cause = "".join(char if char.isprintable() else "?" for char in cause[:200])
         raise invalid(located(where, pointer.replace("...", "*")), cause) from None
+
+
+def whole_numbers(value: Any) -> Any:
+    """JSON has one kind of number, so 64.0 is 64."""
+    if isinstance(value, dict):
+        return {name: whole_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= MAX_SAFE_INTEGER
+    return int(value) if is_whole and str(value) != "-0.0" else value
 
 
 def invalid(where: str, detail: str) -> Refused:

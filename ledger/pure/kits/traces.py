@@ -19,7 +19,7 @@ from ledger.pure.kits.vocabulary import (
     gpu,
     kebab,
     language_name,
-    timing,
+    measured,
     token,
     utc_instant,
 )
@@ -42,6 +42,7 @@ _UPSTREAM_HARNESSES = {
     SOL_EXECBENCH: ("SOL-ExecBench", SOL_REPOSITORY),
     FLASHINFER_BENCH: ("FlashInfer-Bench", "https://github.com/flashinfer-ai/flashinfer-bench"),
 }
+_OWN_STATISTICS = {"kernel-span": "median", "wall-clock": "minimum"}
 _STATUSES = {"reward_hack": "suspected_reward_hack"} | {name: name for name in get_args(Status)}
 _NVIDIA_GPU = re.compile(r"nvidia(?!.*grace)|tesla|quadro|geforce|\A(?:g?b|g?h|a|v)\d00\b", re.I)
 _CPU_VENDOR = re.compile(r"intel|amd|apple|ampere|nvidia|qualcomm|ibm|arm", re.I)
@@ -74,7 +75,9 @@ def run_from_trace(
     source = kebab(named.name) or "unknown" if named else harness
     try:
         protocol = (
-            _protocol(named.name, named.version, named.timer) if named else _protocol(harness)
+            _protocol(named.name, named.version, named.timer, named.statistic)
+            if named
+            else _protocol(harness)
         )
         libraries = tuple(evaluation.environment.libs.items())
         environment = _environment(evaluation.environment.hardware, libraries, named is not None)
@@ -82,7 +85,7 @@ def run_from_trace(
         raise invalid(where, "; ".join(map(str, error.problems))) from None
     log = (evaluation.log or "").encode()
     log_digest = digest_bytes(log)
-    spec = {
+    spec: dict[str, Any] = {
         "implementationDigest": implementation,
         "workloadDigest": workload,
         "protocolDigest": protocol.digest,
@@ -94,15 +97,11 @@ def run_from_trace(
     }
     if performance := evaluation.performance:
         statistic = protocol.spec["measurement"]["primaryStatistic"]
-        spec["timing"] = timing(performance.latency_ms, statistic)
-        spec["sourceNative"] = {
-            "source": source,
-            "benchmark": trace.definition,
-            "metrics": {
-                "latency_ms": performance.latency_ms,
-                "reference_latency_ms": _finite(performance.reference_latency_ms),
-                "speedup_factor": _finite(performance.speedup_factor),
-            },
+        spec |= measured(performance.latency_ms, statistic)
+        spec["sourceNative"]["metrics"] = {
+            "latency_ms": performance.latency_ms,
+            "reference_latency_ms": _finite(performance.reference_latency_ms),
+            "speedup_factor": _finite(performance.speedup_factor),
         }
     if log:
         spec["evidence"] = {
@@ -122,14 +121,18 @@ def timer_of(protocol: Manifest) -> str:
 
 
 @lru_cache(maxsize=64)
-def _protocol(name: str, version: str | None = None, timer: str | None = None) -> Manifest:
+def _protocol(
+    name: str, version: str | None = None, timer: str | None = None, statistic: str | None = None
+) -> Manifest:
+    if name == OWN_HARNESS:
+        statistic = statistic or _OWN_STATISTICS.get(timer or "")
     title, repository = _UPSTREAM_HARNESSES.get(name, (name, None))
     spec = {
         "harness": {"name": name, "version": version, "repository": repository},
         "measurement": {
             "timer": token(timer or "harness_reported"),
-            # Upstream's harnesses report a median too, but KernelIndex's digests say mean.
-            "primaryStatistic": "median" if name == OWN_HARNESS else "mean",
+            # Upstream's harnesses report a median, but KernelIndex's digests say mean.
+            "primaryStatistic": statistic or "mean",
         },
         "correctness": {"reference": REFERENCE, "comparator": f"{token(name)}_eval"},
         "comparability": {"family": f"{token(name)}_trace"},
@@ -147,7 +150,9 @@ def _environment(
         maker = token(vendor[0]) if vendor else "unknown"
         hardware = {"vendor": maker, "product": device, "architecture": "cpu"}
     libraries = {name: version for name, version in versions if version is not None}
-    name = f"sol-trace-{device}-{'-'.join(libraries.values())}"
+    # KernelIndex's names follow the order in which harnesses write these.
+    order = sorted(libraries, key=lambda name: (name != "torch", name != "triton", name))
+    name = "-".join(["sol-trace", device, *map(libraries.__getitem__, order)])
     cuda, torch = libraries.pop("cuda", None), libraries.pop("torch", None)
     software = {
         "cudaToolkit": cuda,

@@ -89,11 +89,13 @@ def gpu(name: str) -> dict[str, str]:
     return {"vendor": "nvidia", "product": product, "architecture": architecture or "unknown"}
 
 
-def timing(latency_ms: float, statistic: str = "mean") -> dict[str, Any]:
-    return {
-        "primaryStatistic": statistic,
-        "latencyNs": {statistic: math.floor(latency_ms * 1e6 + 0.5)},
-    }
+def measured(latency_ms: float, statistic: str = "mean") -> dict[str, Any]:
+    """The members of a run that hold its time. `timing` takes only a mean or a median."""
+    ns = math.floor(latency_ms * 1e6 + 0.5)
+    if statistic in ("mean", "median"):
+        return {"timing": {"primaryStatistic": statistic, "latencyNs": {statistic: ns}}}
+    entry = {"metric": "latency", "statistic": statistic, "unit": "ns", "value": ns}
+    return {"measurements": [entry]}
 
 
 def utc_instant(timestamp: str, where: str) -> str:

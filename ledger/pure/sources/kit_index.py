@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ledger.pure.kits.document import data_path
-from ledger.pure.kits.records import Case, Definition, Solution, Trace, parse_record
+from ledger.pure.kits.records import Case, Definition, Solution, Trace, parse_record, whole_numbers
 from ledger.pure.manifests.pointers import shown
 from ledger.pure.sources.catalogue import Catalogue, Entry
 from ledger.pure.sources.limits import MAX_DATA_BYTES, MIB
@@ -47,7 +47,7 @@ def kit_records(
         with problems.catching(where):
             if (kind := record_kind(value)) is None:
                 raise refusal(where, "this is not a definition, solution, workload or trace")
-            yield Found(parse_record(value, kind, where), value, where)
+            yield Found(parse_record(value, kind, where), whole_numbers(value), where)
 
 
 @dataclass

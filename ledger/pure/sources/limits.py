@@ -6,7 +6,7 @@ MIB = 1 << 20
 
 MAX_FILES = 200_000
 MAX_FILE_BYTES = 1024 * MIB  # as saved, and again once decompressed
-MAX_LINES = 4_000_000
+MAX_LINES = 2_000_000
 MAX_VALUE_CHARS = 32 * MIB  # one line, one JSON value, or one page
 MAX_VALUE_MEMBERS = 2_000_000
 MAX_DEPTH = 200

@@ -17,7 +17,9 @@ _FORMATS = (
 )
 # Text that shows a file to be meant for a reader, even when it does not parse.
 _TELLTALE = re.compile(
-    r"""apiVersion["”]?\s*+:\s*+["“']?kernelindex\.|\{"table"\s*+:\s*+"\w+"\s*+,\s*+"row"""
+    r"""(?:^[ \xa0-]*+|["“{])apiVersion["”]?\s*+:\s*+["“']?kernelindex\."""
+    r'|\{"table"\s*+:\s*+"\w+"\s*+,\s*+"row"',
+    re.MULTILINE,
 )
 _TELLTALE_IN_JSON = re.compile(
     r'"(?:axes|op_type|entry_point|submissions|protocolDigest)"\s*+:|"definition"\s*+:\s*+"'
@@ -39,6 +41,9 @@ def read(
 
     Reading the files of any one result again gives that result alone, with the same items.
     """
+    position = {file.name: index for index, file in enumerate(files)}
+    if len(position) < len(files):
+        raise Refused("Two of the files have the same name.")
     problems = Problems()
     recognised: dict[Reader, list[Sample]] = {reader: [] for reader in READERS}
     unrecognised: dict[InputFile, Refused | str] = {}
@@ -54,7 +59,6 @@ def read(
                 unrecognised[file] = found
             sample.forget()
 
-    position = {file.name: index for index, file in enumerate(files)}
     request = Request(options, list(unrecognised), position, problems, note)
     readings = [
         reading
@@ -95,7 +99,7 @@ def detect(sample: Sample) -> Reader | Refused | str:
         return "it is an archive or a PDF, which must be unpacked or saved as text first"
     if "\0" in head[:1000].rstrip("\0") or not head.strip("\0"):
         return "it is not text"
-    if sample.head.startswith("version https://git-lfs"):
+    if head.startswith("version https://git-lfs"):
         return "it is a Git LFS pointer, so run git lfs pull first"
     for reader in READERS:
         if reader.recognises(sample):

@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from ledger.errors import Refused
 from ledger.pure.sources.claims import claim_for
 from ledger.pure.sources.limits import MAX_VALUE_CHARS
-from ledger.pure.sources.model import Item
+from ledger.pure.sources.model import Inconsistent, Item
 from ledger.pure.sources.problems import Problems, refusal
 from ledger.pure.sources.readers.page_prose import PageProse
-from ledger.pure.sources.runs import RunParser, refuse_unknown_members
+from ledger.pure.sources.runs import RunParser, hex_of, refuse_unknown_members
 from ledger.pure.sources.sample import Sample, file_by_file
 from ledger.pure.sources.text.html import is_html, visible_text
 from ledger.pure.sources.text.json_values import JsonScanner, value_end
 
+_PAGE_START = re.compile(
+    r"primary\smeasurement\W{1,40}\d|run\s[0-9a-f]{8}\W{1,6}kernelindex", re.IGNORECASE
+)
 _LANDMARK = re.compile(
-    r"primary\smeasurement\W{1,40}\d|\brun\s[0-9a-f]{8}\W{1,6}kernelindex"
-    r"|canonical\smanifest\W{1,40}(?:show|hide)\smanifest",
-    re.IGNORECASE,
+    rf"{_PAGE_START.pattern}|canonical\smanifest\W{{1,40}}(?:show|hide)\smanifest", re.IGNORECASE
 )
 _JSON = re.compile(r'\{\s*+"')
 _MANIFEST_HEADING = re.compile(r'canonical\smanifest[^{]{0,200}+(?=\{\s*+")', re.IGNORECASE)
@@ -39,43 +40,72 @@ def _recognises(sample: Sample) -> bool:
 
 
 def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:
-    text, problems, runs = _text_of(sample), Problems(), RunParser()
+    text, problems = _text_of(sample), Problems()
     name = f"{sample.name} (as text)" if is_html(sample.head) else sample.name
     position, line = 0, 1
     # Several pages may have been joined into one file.
-    while position == 0 or _LANDMARK.search(text, position):
-        heading = _MANIFEST_HEADING.search(text, position)
-        opening = _JSON.search(text, heading.end() if heading else position)
-        if opening is None:
-            problems.add(
-                f"{name}, line {line}",
-                'the page lacks its manifest; click "Show manifest", then copy or save it again',
-            )
-            break
-        start, end = opening.start(), value_end(text, opening.start())
-        following = _LANDMARK.search(text, end)
+    while (start := _manifest_start(text, position)) is not None:
+        end = value_end(text, start)
+        following = _PAGE_START.search(text, end)
         footer = text[end : following.start() if following else None]
         prose = PageProse(name, text[position:start], footer, line)
         line += text.count("\n", position, start)
-        scanner = JsonScanner(name, problems)
-        for value, where in scanner.scan(io.StringIO(text[start:end]), line):
-            with problems.catching(where):
-                yield from _page_items(value, where, prose, runs, notes)
-        if following is None and _JSON.search(footer) and "kernelindex.dev/" in footer:
-            problems.add(sample.name, "more records follow the page; keep them in another file")
+        with problems.catching(name):
+            yield from _restored_items(text[start:end], name, line, prose, notes)
+        if _JSON.search(footer) and "kernelindex.dev/" in footer:
+            problems.add(name, "more records follow the page; keep them in another file")
+        if following is None:
+            break
         position, line = end, line + text.count("\n", start, end)
+    else:
+        problems.add(
+            f"{name}, line {line}",
+            'the page lacks its manifest; click "Show manifest", then copy or save it again',
+        )
     problems.raise_if_any()
 
 
-def _page_items(
-    value: object, where: str, prose: PageProse, runs: RunParser, notes: list[str]
+def _manifest_start(text: str, position: int) -> int | None:
+    """The heading decides, since a reader's note further up may quote JSON too."""
+    if (first := _JSON.search(text, position)) is None:
+        return None
+    next_page = _PAGE_START.search(text, first.start())
+    heading = _MANIFEST_HEADING.search(
+        text, position, next_page.start() if next_page else len(text)
+    )
+    return heading.end() if heading else first.start()
+
+
+def _restored_items(
+    manifest: str, name: str, line: int, prose: PageProse, notes: list[str]
 ) -> list[Item]:
+    """A copy that made every space non-breaking is undone only where the digests prove it."""
+    try:
+        return _page_items(manifest, name, line, prose, notes)
+    except Inconsistent as as_given:
+        if not (prose.digest_prefix and re.search(r"\n\xa0|\":\xa0", manifest)):
+            raise
+        try:
+            items = _page_items(manifest.replace("\xa0", " "), name, line, prose, [])
+        except Refused:
+            raise as_given from None
+    notes.append(f"{name}: its digests show that its non-breaking spaces were plain ones")
+    return items
+
+
+def _page_items(
+    manifest: str, name: str, line: int, prose: PageProse, notes: list[str]
+) -> list[Item]:
+    problems = Problems()
+    found = list(JsonScanner(name, problems).scan(io.StringIO(manifest), line))
+    problems.raise_if_any()
+    value, where = found[0]
     if not isinstance(value, dict) or "run" not in value:
         raise refusal(where, "this is not a kernel run's page; ingest its manifest alone instead")
     refuse_unknown_members(value, {"run", "protocol", "environment"}, where)
-    document = runs.parse(value, where)
+    document = RunParser().parse(value, where)
     document.disagreements += prose.disagreements(document.run, notes)
-    document.printed_digest = prose.digest_prefix
+    document.printed_digest = hex_of(prose.digest_prefix)
     return document.items(
         claim_for(
             document.run.spec,

@@ -12,23 +12,25 @@ from ledger.pure.manifests.pointers import shown
 from ledger.pure.sources.claims import own_external_id
 from ledger.pure.sources.text.decoding import ODD_SPACES
 
+
+def _section(heading: str, end: str, limit: int) -> re.Pattern[str]:
+    """Group 1 is the text from `heading` to `end`, or its first `limit` characters."""
+    return re.compile(rf"{heading}(.{{0,{limit}}}?(?={end}|\Z)|.{{{limit}}})", re.DOTALL)
+
+
 _PLAIN = str.maketrans({**dict.fromkeys(ODD_SPACES, " "), "\u03bc": "µ"})
 _LINK = re.compile(r"\[([^\[\]\n]{0,300})\]\([^()\s]{0,500}\)")
 # Browsers and converters differ in all of these, and none carries a value.
 _LAYOUT = re.compile(r"[\s·*`|#>\\]+")
 _AFTER_HEADLINE = r"Rank\s+\d|source-native|strict\s+exact|Not\s+eligible|Compare\s+with|SOL\s"
-_HEADLINE = re.compile(
-    rf"(?i:primary\smeasurement)(.{{0,400}}?)(?={_AFTER_HEADLINE}|(?i:identity)|\Z)", re.DOTALL
-)
-_STANDING = re.compile(r"(.{0,4000}?)(?:Identity|IDENTITY|\Z)", re.DOTALL)
+_HEADLINE = _section(r"(?i:primary\smeasurement)", f"{_AFTER_HEADLINE}|(?i:identity)", 400)
+_STANDING = _section("", "Identity|IDENTITY", 4000)
 _STANDING_PHRASES = re.compile(
     r"Rank\s+\d+\s+in\s+its\s+comparison\s+group|(?:source-native|strict\s+exact)\s+comparison"
     r"|observed\s+\S{10}|Not\s+eligible\s+to\s+rank:[^\n]*|Compare\s+with\s+\\?#1(?:\s*(?:→|\?|->))?"
 )
-_MEASUREMENTS = re.compile(
-    r"\b(?:Measurements|MEASUREMENTS)\b(.{0,20000}?)(?:\b(?:Protocol|PROTOCOL)\b|\Z)", re.DOTALL
-)
-_DIGEST = re.compile(r"(?i)(comparison\skey\W{0,20})?sha256:([0-9a-z]*)")
+_MEASUREMENTS = _section(r"\b(?:Measurements|MEASUREMENTS)\b", "Protocol|PROTOCOL", 20_000)
+_DIGEST = re.compile(r"(?i)(comparison\skey\W{0,20})?sha256:([0-9a-z]+)")
 _SHORT_NAMES = {"minimum": "min", "maximum": "max"}
 
 

@@ -74,6 +74,8 @@ class JsonScanner:
     ) -> Iterator[Document]:
         """`wanted` may turn down whole-line records unparsed, to make a search cheap."""
         for number, line in enumerate(lines, first_line):
+            if not self._pieces and line.isspace():
+                continue
             starts_record = line.startswith('{"')
             if self._pieces and starts_record and self._ends_mid_record():
                 self._abandon()
@@ -163,8 +165,7 @@ class JsonScanner:
 
     def _ends_mid_record(self) -> bool:
         last = next(filter(None, (piece.rstrip() for piece in reversed(self._pieces))), "")
-        one_record_a_line = self._pieces[0].startswith('{"') and len(self._pieces[0]) > 200
-        return not last.endswith(("[", ",", ":")) or (one_record_a_line and last[-1] != "[")
+        return not last.endswith(("[", ",", ":"))
 
     def _abandon(self) -> None:
         # With its brackets open it cannot parse, and the parser names the first fault.
