@@ -17,9 +17,8 @@ _FORMATS = (
 )
 # Text that shows a file to be meant for a reader, even when it does not parse.
 _TELLTALE = re.compile(
-    r"""(?:^[ \xa0-]*+|["“{])apiVersion["”]?\s*+:\s*+["“']?kernelindex\."""
-    r'|\{"table"\s*+:\s*+"\w+"\s*+,\s*+"row"',
-    re.MULTILINE,
+    r"""["“]apiVersion["”]\s*+:\s*+["“]kernelindex\."""
+    r'|\{"table"\s*+:\s*+"\w+"\s*+,\s*+"row"'
 )
 _TELLTALE_IN_JSON = re.compile(
     r'"(?:axes|op_type|entry_point|submissions|protocolDigest)"\s*+:|"definition"\s*+:\s*+"'

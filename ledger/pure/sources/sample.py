@@ -16,7 +16,9 @@ from ledger.pure.sources.text.json_values import Document, JsonScanner
 from ledger.pure.sources.text.yaml_values import yaml_documents
 
 _YAML_MANIFEST = re.compile(
-    rf"""(?<!["'`\w])(?:apiVersion:\s++["']?kernelindex\.|kind:\s++["']?(?:{"|".join(KINDS)})\b)"""
+    rf"(?:^[ {ODD_SPACES}-]*+|[{{,]\s*+)"
+    rf"""(?:apiVersion:\s++["']?kernelindex\.|kind:\s++["']?(?:{"|".join(KINDS)})\b)""",
+    re.MULTILINE,
 )
 _JSON_FIRST = re.compile(rf'[\s{ODD_SPACES}\[]*+\{{[\s{ODD_SPACES}]*+"')
 
@@ -35,8 +37,8 @@ class Sample:
 
     @cached_property
     def first(self) -> Mapping[str, Any]:
-        """The first record that parses, or an empty one."""
-        if "{" not in self.head and not self.is_yaml and not self.head.isspace():
+        """The first JSON record that parses, or an empty one."""
+        if self.is_yaml or not ("{" in self.head or self.head.isspace()):
             return {}
         try:
             value = next(self.documents(Problems()), Document(None, "")).value
@@ -46,6 +48,7 @@ class Sample:
 
     @cached_property
     def is_yaml(self) -> bool:
+        """Only manifests come as YAML, which is too slow to parse just to find that out."""
         return not _JSON_FIRST.match(self.head) and bool(_YAML_MANIFEST.search(self.head))
 
     def forget(self) -> None:

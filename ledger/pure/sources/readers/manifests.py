@@ -29,9 +29,9 @@ def _is_run_document(value: object) -> bool:
 
 def _recognises(sample: Sample) -> bool:
     first = sample.first
-    return any(
-        _is_manifest(value) or _is_run_document(value) for value in (first, first.get("manifest"))
-    ) or is_bundle(first)
+    records = first, first.get("manifest")
+    holds_manifest = any(_is_manifest(value) or _is_run_document(value) for value in records)
+    return sample.is_yaml or holds_manifest or is_bundle(first)
 
 
 def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ledger.errors import Refused
 from ledger.pure.sources.claims import claim_for
-from ledger.pure.sources.limits import MAX_VALUE_CHARS
+from ledger.pure.sources.limits import MAX_PAGE_CHARS, MAX_PAGE_PROSE_CHARS, too_large
 from ledger.pure.sources.model import Inconsistent, Item
 from ledger.pure.sources.problems import Problems, refusal
 from ledger.pure.sources.readers.page_prose import PageProse
@@ -26,7 +26,7 @@ _MANIFEST_HEADING = re.compile(r'canonical\smanifest[^{]{0,200}+(?=\{\s*+")', re
 
 
 def _text_of(sample: Sample) -> str:
-    text = sample.text.whole(MAX_VALUE_CHARS, "a page")
+    text = sample.text.whole(MAX_PAGE_CHARS, "a page")
     return visible_text(text, sample.name) if is_html(sample.head) else text
 
 
@@ -45,6 +45,8 @@ def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:
     position, line = 0, 1
     # Several pages may have been joined into one file.
     while (start := _manifest_start(text, position)) is not None:
+        if start - position > MAX_PAGE_PROSE_CHARS:
+            raise too_large(name, "over 1 MiB of text precedes the manifest; copy the page alone")
         end = value_end(text, start)
         following = _PAGE_START.search(text, end)
         footer = text[end : following.start() if following else None]

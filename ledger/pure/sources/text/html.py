@@ -1,16 +1,26 @@
-"""The text that a browser would show for a saved page."""
+"""The text that a browser would show for a saved page.
+
+The standard library's HTML parser takes hundreds of megabytes for a few of unclosed tags, and
+its results differ between Python releases. One linear pattern is enough to find the text.
+"""
 
 import email
-import email.policy
+import html
 import re
-from html.parser import HTMLParser
 
+from ledger.pure.sources.limits import MAX_ARCHIVE_PARTS, too_large
 from ledger.pure.sources.problems import refusal
 
 _HTML = re.compile(r"[\s\ufeff]*+<(?:!--|!doctype|\?xml|[a-z][a-z0-9]*+[\s>])", re.IGNORECASE)
 _WEB_ARCHIVE = re.compile(r"^Content-Type: multipart/related", re.IGNORECASE | re.MULTILINE)
-_UNSEEN = {"script", "style", "template", "svg", "textarea"}
-_INLINE = {"a", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "time"}
+_ATTRIBUTES = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+>?"""
+_MARKUP = re.compile(
+    r"<!--.*?(?:-->|\Z)"
+    r"|<(?P<unseen>script|style|template|svg|textarea)\b.*?(?:</(?P=unseen)\s*+>|\Z)"
+    rf"|</?(?:a|b|code|em|font|i|mark|small|span|strong|time)\b{_ATTRIBUTES}"
+    rf"|(?P<block><[a-z/!?]){_ATTRIBUTES}",
+    re.DOTALL | re.IGNORECASE,
+)
 
 
 def is_html(head: str) -> bool:
@@ -18,37 +28,14 @@ def is_html(head: str) -> bool:
 
 
 def visible_text(markup: str, name: str) -> str:
-    extractor = _Extractor()
     try:
         if not _HTML.match(markup):
-            archive = email.message_from_bytes(markup.encode(), policy=email.policy.compat32)
-            parts = (part for part in archive.walk() if part.get_content_type() == "text/html")
-            body = next((part.get_payload(decode=True) for part in parts), b"")
+            if markup.count("\n--") > MAX_ARCHIVE_PARTS:
+                raise too_large(name, f"over {MAX_ARCHIVE_PARTS:,} parts; save the page as HTML")
+            parts = email.message_from_bytes(markup.encode()).walk()
+            pages = (part for part in parts if part.get_content_type() == "text/html")
+            body = next((part.get_payload(decode=True) for part in pages), b"")
             markup = body.decode() if isinstance(body, bytes) else ""
-        extractor.feed(markup)
-    except (AssertionError, ValueError, RecursionError):
+        return html.unescape(_MARKUP.sub(lambda tag: "\n" if tag["block"] else "", markup))
+    except (ValueError, RecursionError):
         raise refusal(name, "the HTML is damaged; save the page again") from None
-    return "".join(extractor.pieces)
-
-
-class _Extractor(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._hidden_by: str | None = None
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _UNSEEN:
-            self._hidden_by = self._hidden_by or tag
-        elif tag not in _INLINE:
-            self.pieces.append("\n")
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == self._hidden_by:
-            self._hidden_by = None
-        elif tag not in _INLINE:
-            self.pieces.append("\n")
-
-    def handle_data(self, data: str) -> None:
-        if not self._hidden_by:
-            self.pieces.append(data)

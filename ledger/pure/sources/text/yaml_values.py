@@ -7,12 +7,13 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from ledger.errors import Refused
+from ledger.errors import Refused, TooLarge
 from ledger.pure.manifests.pointers import shown
 from ledger.pure.sources.limits import (
     MAX_DEPTH,
     MAX_YAML_ALIASES,
     MAX_YAML_EXPANDED_CHARS,
+    MAX_YAML_NODES,
     MIB,
     too_large,
 )
@@ -42,6 +43,8 @@ def yaml_documents(text: str, name: str) -> list[Document]:
     text = _inside_fences(text).replace("\n\ufeff", "\n")
     try:
         return _Builder(text, name).documents()
+    except TooLarge:
+        raise
     except Refused:
         # Only now, since a valid file may hold such spaces inside a block of text.
         spaced = _INDENT.sub(lambda match: " " * len(match[0]), text)
@@ -71,7 +74,7 @@ class _Builder:
         self._name = name
         self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._aliases = self._size = 0
+        self._aliases = self._nodes = self._size = 0
 
     def documents(self) -> list[Document]:
         found: list[Document] = []
@@ -99,6 +102,10 @@ class _Builder:
     def _node(self, event: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise too_large(self._where(event), f"it is nested more than {MAX_DEPTH} levels deep")
+        self._nodes += 1
+        if self._nodes > MAX_YAML_NODES:
+            detail = f"more than {MAX_YAML_NODES:,} keys and values; split the file, or use JSON"
+            raise too_large(self._where(event), detail)
         if isinstance(event, events.AliasEvent):
             return self._alias(event)
         size_before = self._size

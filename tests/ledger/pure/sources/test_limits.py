@@ -60,6 +60,7 @@ PAST_A_LIMIT = {
     "YAML nesting": (lambda: YAML + b"a: " + b"[" * 300, "nested"),
     "YAML size": (lambda: YAML + b"# comment\n" * MIB, "at most 2 MiB"),
     "YAML aliases": (lambda: YAML + b"a: &a 1\nb: [" + b"*a, " * 1001 + b"]", "1,000 aliases"),
+    "page prose": (lambda: i.page().replace("Identity", "a " * MIB).encode(), "1 MiB of text"),
     "YAML expansion": (laughs, "aliases expand"),
     "manifest size": (oversized_manifest, "1,048,576 bytes"),
     "page size": (lambda: repeated(i.page().encode(), b"text " * MIB + b"\n", 20), "a page"),
@@ -72,6 +73,10 @@ def test_past_a_limit_the_refusal_names_it(tmp_path, limit):
     output = read_capped(tmp_path, make())
     assert output.startswith("too-large")
     assert expected in output
+
+
+def test_unclosed_html_tags_take_little_memory(tmp_path):
+    assert read_capped(tmp_path, b"<html>" + b"<a " * MIB).startswith("invalid-input")
 
 
 def test_an_export_larger_than_memory_is_streamed(tmp_path):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ledger.errors import TooLarge
 from ledger.pure.canonical import digest_bytes
 from ledger.pure.provenance import SourceClaim
 from ledger.pure.sources import Inconsistent
@@ -71,6 +72,11 @@ def test_yaml_as_people_save_it(save):
 )
 def test_an_ambiguous_file_is_refused_with_its_line(text, expected):
     assert expected in str(refusal_of(text))
+
+
+def test_yaml_has_a_limit_on_its_values(monkeypatch):
+    monkeypatch.setattr("ledger.pure.sources.text.yaml_values.MAX_YAML_NODES", 10)
+    assert "keys and values" in str(refusal_of(PROJECT.format(name="a"), TooLarge))
 
 
 def test_a_run_document_must_agree_with_its_protocol():

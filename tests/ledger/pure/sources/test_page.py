@@ -12,7 +12,9 @@ from tests.support.manifests import digest_of
 def saved_as_html(text):
     above, brace, rest = text.partition("{\n")
     manifest, _, footer = rest.rpartition("}")
-    blocks = "".join(f"<div>{html.escape(block)}</div>" for block in above.split("\n\n")[1:])
+    blocks = "".join(
+        f"<p class='[&>a]:x'>{html.escape(block)}</p>" for block in above.split("\n\n")[1:]
+    )
     blocks = blocks.replace("77.9µsmean", "<span>77.9<span>µs</span></span><span>mean</span>")
     return (
         "<!DOCTYPE html><html><head><title>Run 01a03529 · KernelIndex</title>"

@@ -63,7 +63,7 @@ def test_a_compressed_file_that_is_cut_short(compress):
 
 def test_unrelated_files_are_skipped_only_in_a_folder():
     unrelated = {
-        "README.md": "# Notes\nA `BenchmarkRun` has {braces}, and starts with apiVersion: kernelindex.dev/v1: so.",
+        "README.md": "A `BenchmarkRun` has {braces} and apiVersion: kernelindex.dev/v1: so.",
         "config.json": {"name": "x", "inputs": 3},
         "deploy.yaml": "apiVersion: v1\nkind: Pod\n",
         "kernel.cu": 'int main() {\n  puts("axes");\n}\n',
