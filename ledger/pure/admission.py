@@ -110,7 +110,9 @@ def _forbidden(event: AnyEvent, history: History) -> Forbidden:
     standing = history.authority.standing(event.actor)
     if not standing.valid_at(event.index):
         fate = f"was rotated to {standing.successor}" if standing.successor else "is revoked"
-        return Forbidden(f"Key {event.actor} {fate}, and can sign nothing more.", code="revoked-key")
+        return Forbidden(
+            f"Key {event.actor} {fate}, and can sign nothing more.", code="revoked-key"
+        )
     roles = event.body.roles(event.actor)
     if roles == (Role.ANYONE,):
         return Forbidden("The root and log keys do not speak as people. Use a key of your own.")

@@ -32,7 +32,7 @@ class Grant(NamedTuple):
 
 class Vouch(NamedTuple):
     by: str
-    index: int
+    at: int
     name: str  # digest of the name that was vouched for
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 from keys import dsse
 from keys.ed25519 import PublicKey, Signer
 from keys.errors import KeyMaterialError
-from ledger.errors import CheckFailed, Refused, TooLarge, Unavailable
+from ledger.errors import CheckFailed, TooLarge, Unavailable
 from ledger.pure.canonical import canonical
 from ledger.pure.events import BODIES, AnyEvent, Body, Event
 from ledger.pure.events.base import SignatureText
@@ -95,16 +95,20 @@ def read_entry(entry: bytes) -> AnyEvent:
 
 def verify_entry(entry: bytes, event: AnyEvent, log_key: PublicKey) -> None:
     """Raise `CheckFailed` unless `entry` is, byte for byte, `event` as `log_key` seals it."""
+    if signed_payload(entry, log_key) != canonical(event_document(event)):
+        raise CheckFailed("The entry's payload is not in canonical form.")
+
+
+def signed_payload(entry: bytes, log_key: PublicKey) -> bytes:
     try:
         envelope = dsse.Envelope.parse(entry).signed_by(log_key)
-        payload = encode_payload(event)
-    except (KeyMaterialError, Refused) as error:
+    except KeyMaterialError as error:
         raise CheckFailed(f"The entry is not a well-formed envelope: {error}") from None
     if envelope is None:
         raise CheckFailed(f"The entry is not signed by the log key {log_key.fingerprint}.")
-    sealed = (envelope.payload_type, envelope.payload, envelope.to_bytes())
-    if sealed != (PAYLOAD_TYPE, payload, entry):
-        raise CheckFailed("The entry is not in canonical form.")
+    if envelope.payload_type != PAYLOAD_TYPE or envelope.to_bytes() != entry:
+        raise CheckFailed("The entry's envelope is not in canonical form.")
+    return envelope.payload
 
 
 @cache

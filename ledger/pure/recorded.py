@@ -21,6 +21,10 @@ class Recorded:
     void: bool  # only stolen keys ever recorded it
 
     @property
+    def every_record(self) -> list[Record]:
+        return [e.body.record for e in self.events if isinstance(e.body, ManifestRecorded)]
+
+    @property
     def contents(self) -> list[str]:
         """The blobs that hold it, first one first. They differ in `metadata` alone."""
         return list(dict.fromkeys(record.content for record in self.records))

@@ -14,6 +14,7 @@ from ledger.pure.manifests.facts import (
     comparison_key,
     observed_order,
 )
+from ledger.pure.provenance import KitRef
 from ledger.pure.ranking import Contender
 from ledger.pure.recorded import Recorded, recorded
 
@@ -33,6 +34,10 @@ class Run:
     @cached_property
     def comparison_key(self) -> str | None:
         return comparison_key(self.facts, self.workload) if self.workload else None
+
+    @property
+    def kit(self) -> KitRef | None:
+        return next((record.kit for record in self.recorded.records if record.kit), None)
 
     @property
     def disputed(self) -> bool:

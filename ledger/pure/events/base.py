@@ -1,6 +1,7 @@
 """What every event has, and what a rule may read when it judges one."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
 import msgspec
@@ -10,10 +11,12 @@ from ledger.pure import streams
 from ledger.pure.authority import Authority, Role
 from ledger.pure.canonical import canonical, digest_bytes
 from ledger.pure.shapes import Shape
-
-MAX_TEXT_CHARACTERS = 2000
+from ledger.pure.texts import TextRule
 
 SignatureText = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{86}==\Z")]
+
+# For statements that are signed offline and carried over by hand, or sent with large files.
+CARRIED_BY_HAND = timedelta(days=1)
 
 
 class Body(Shape, frozen=True):
@@ -31,8 +34,8 @@ class Body(Shape, frozen=True):
     def streams(self) -> tuple[str, ...]:
         return ()
 
-    def texts(self) -> dict[str, int]:
-        """Free text that is named by digest so that it can be erased, with its longest length."""
+    def texts(self) -> dict[str, TextRule]:
+        """Free text that is named by digest so that it can be erased."""
         return {}
 
     def blobs(self) -> tuple[str, ...]:
@@ -42,6 +45,9 @@ class Body(Shape, frozen=True):
     def permanent_blobs(self) -> tuple[str, ...]:
         """Those of `blobs` that a verifier cannot do without."""
         return ()
+
+    def outlasts_theft(self, actor: str) -> bool:
+        return False
 
     def essence(self) -> Any:
         """What makes two `SAID_ONCE` bodies the same."""
@@ -63,6 +69,9 @@ class SignedBody(Body, frozen=True):
     SUBJECTS: ClassVar[tuple[str, ...]] = ()
     # Free text that stays in the statement, out of the log. Such a statement can be erased.
     WORDS: ClassVar[type[Shape] | None] = None
+    # How far `issuedAt` may lie behind, and ahead of, the ledger's clock.
+    FRESH_FOR: ClassVar[timedelta] = timedelta(minutes=10)
+    CLOCK_SKEW: ClassVar[timedelta] = timedelta(minutes=5)
 
 
 B = TypeVar("B", bound=Body, covariant=True)
@@ -91,6 +100,10 @@ class Event(msgspec.Struct, Generic[B], frozen=True):
         """False once the actor's key, or a grant that it rested on, is known to be stolen."""
         roles = self.body.roles(self.actor)
         return any(authority.holds(self.actor, role, self.index) for role in roles)
+
+    def is_void(self, authority: Authority) -> bool:
+        """As a trail marks it. Some events keep their effect even though they do not count."""
+        return not self.counts(authority) and not self.body.outlasts_theft(self.actor)
 
     def lookup_keys(self) -> list[str]:
         """Every key under which the store indexes this event."""

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from ledger.errors import Conflict, Refused
 from ledger.pure import streams
 from ledger.pure.authority import Authority, Role
-from ledger.pure.events.base import MAX_TEXT_CHARACTERS, AnyEvent, History, SignedBody
+from ledger.pure.events.base import AnyEvent, History, SignedBody
 from ledger.pure.events.ingestion import require_run
 from ledger.pure.shapes import Digest
+from ledger.pure.texts import REASON, TextRule
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Correction(SignedBody, frozen=True, kw_only=True):
     """Names the run's previous correction, so that it cannot be replayed or reordered."""
 
     ROLES = (Role.MAINTAINER,)
-    SUBJECTS = ("run",)
+    SUBJECTS: ClassVar[tuple[str, ...]] = ("run",)
 
     run: Digest
     reason: Digest
@@ -49,8 +51,8 @@ class Correction(SignedBody, frozen=True, kw_only=True):
     def streams(self) -> tuple[str, ...]:
         return (streams.manifest(self.run),)
 
-    def texts(self) -> dict[str, int]:
-        return {self.reason: MAX_TEXT_CHARACTERS}
+    def texts(self) -> dict[str, TextRule]:
+        return {self.reason: REASON}
 
     def admit(self, event: AnyEvent, history: History) -> None:
         state = corrections_of(history, self.run)

@@ -7,15 +7,14 @@ from msgspec import Meta
 from ledger.errors import Conflict, Refused
 from ledger.pure import streams
 from ledger.pure.authority import Role
-from ledger.pure.events.base import MAX_TEXT_CHARACTERS, AnyEvent, History, SignedBody
+from ledger.pure.events.base import AnyEvent, History, SignedBody
 from ledger.pure.shapes import Digest
+from ledger.pure.texts import REASON, TextRule
 
 MAX_ERASED_AT_ONCE = 200
 
 
 class BlobsErased(SignedBody, frozen=True):
-    """Stands even if its signer's key is later declared stolen: the bytes are gone."""
-
     TYPE = "blobs.erased"
     PREDICATE = "erasure"
     ROLES = (Role.MAINTAINER,)
@@ -26,8 +25,11 @@ class BlobsErased(SignedBody, frozen=True):
     def streams(self) -> tuple[str, ...]:
         return tuple(map(streams.erasure, self.erased))
 
-    def texts(self) -> dict[str, int]:
-        return {self.reason: MAX_TEXT_CHARACTERS}
+    def texts(self) -> dict[str, TextRule]:
+        return {self.reason: REASON}
+
+    def outlasts_theft(self, actor: str) -> bool:
+        return True  # the bytes are gone
 
     def admit(self, event: AnyEvent, history: History) -> None:
         if self.reason in self.erased:

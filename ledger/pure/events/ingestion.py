@@ -10,7 +10,7 @@ from ledger.errors import Forbidden, NotFound
 from ledger.pure import streams
 from ledger.pure.authority import Role
 from ledger.pure.canonical import canonical
-from ledger.pure.events.base import AnyEvent, Body, History, SignedBody
+from ledger.pure.events.base import CARRIED_BY_HAND, AnyEvent, Body, History, SignedBody
 from ledger.pure.manifests.facts import Facts
 from ledger.pure.merkle import leaf_hash
 from ledger.pure.provenance import KitRef, SourceClaim
@@ -43,6 +43,7 @@ class IngestionAccepted(SignedBody, frozen=True):
     SUBJECTS = ("root",)
     ROLES = (Role.INGESTER,)
     SAID_ONCE = True
+    FRESH_FOR = CARRIED_BY_HAND
 
     root: Digest  # Merkle root of the records
     count: Annotated[int, Meta(ge=1, le=100_000_000)]
@@ -51,7 +52,7 @@ class IngestionAccepted(SignedBody, frozen=True):
     names: Digest  # the files' names, as a JSON list
     inventory: Digest  # the records' leaf hashes, end to end
     contents: Digest  # the raw digests of every blob taken from the files, sorted, end to end
-    options: Annotated[dict[Label, Label], Meta(max_length=8)] = {}  # noqa: RUF012
+    options: Annotated[dict[Label, Label], Meta(max_length=8)]  # what the readers were told
 
     def blobs(self) -> tuple[str, ...]:
         return (*self.files, self.names, *self.permanent_blobs())

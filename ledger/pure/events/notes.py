@@ -7,15 +7,16 @@ from msgspec import Meta
 from ledger.errors import Conflict, Forbidden, NotFound
 from ledger.pure import streams
 from ledger.pure.authority import Role
-from ledger.pure.events.base import MAX_TEXT_CHARACTERS, AnyEvent, History, SignedBody
+from ledger.pure.events.base import AnyEvent, History, SignedBody
 from ledger.pure.events.ingestion import require_run
 from ledger.pure.shapes import MAX_SAFE_INTEGER, Digest, Index, Shape
+from ledger.pure.texts import REASON, TextRule
 
 AttestationType = Literal[
     "reproduced", "could_not_reproduce", "environment_note", "regression_observed"
 ]
 NoteStatus = Literal["standing", "withdrawn", "hidden", "void"]
-_Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARACTERS, pattern=r"\S")]
+_Text = Annotated[str, Meta(max_length=2000, pattern=r"\S")]
 _Link = Annotated[
     str, Meta(max_length=2000, pattern=r"\Ahttps://[^\s\x00-\x1f/?#@\\]+([/?#][^\s\x00-\x1f]*)?\Z")
 ]
@@ -68,7 +69,7 @@ class IssueReported(Note, frozen=True):
         return "reported an issue"
 
 
-class _NoteChange(SignedBody, frozen=True):
+class NoteChange(SignedBody, frozen=True):
     SUBJECTS = ("run", "statement")
 
     run: Digest
@@ -90,7 +91,7 @@ class _NoteChange(SignedBody, frozen=True):
                 raise Conflict(f"That was done already, at index {earlier.index}.")
 
 
-class NoteWithdrawn(_NoteChange, frozen=True):
+class NoteWithdrawn(NoteChange, frozen=True):
     TYPE = "note.withdrawn"
     PREDICATE = "withdrawal"
     ROLES = (Role.ANYONE,)
@@ -104,15 +105,15 @@ class NoteWithdrawn(_NoteChange, frozen=True):
         return f"withdrew the note at index {self.note}"
 
 
-class NoteHidden(_NoteChange, frozen=True):
+class NoteHidden(NoteChange, frozen=True):
     TYPE = "note.hidden"
     PREDICATE = "hiding"
     ROLES = (Role.MAINTAINER,)
 
     reason: Digest
 
-    def texts(self) -> dict[str, int]:
-        return {self.reason: MAX_TEXT_CHARACTERS}
+    def texts(self) -> dict[str, TextRule]:
+        return {self.reason: REASON}
 
     def summary(self) -> str:
         return f"hid the note at index {self.note}"

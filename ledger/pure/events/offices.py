@@ -9,7 +9,7 @@ from keys.errors import KeyMaterialError
 from ledger.errors import Conflict, Refused, Unauthenticated
 from ledger.pure import streams
 from ledger.pure.authority import Authority, Role, Term
-from ledger.pure.events.base import AnyEvent, History, SignatureText, SignedBody
+from ledger.pure.events.base import CARRIED_BY_HAND, AnyEvent, History, SignatureText, SignedBody
 from ledger.pure.events.registration import KeyText, public_key, require_unused
 from ledger.pure.shapes import Digest, Index, Label
 
@@ -18,6 +18,8 @@ _SUCCESSION_TYPE = "application/vnd.kernel-ledger.succession"
 
 class AuthorityChange(SignedBody, frozen=True, kw_only=True):
     """Names the statement before it, so that it fits in one place of one history."""
+
+    FRESH_FOR = CARRIED_BY_HAND
 
     previous: Digest | None = None
 

@@ -9,10 +9,9 @@ from keys.errors import KeyMaterialError
 from ledger.errors import Conflict, NotFound, Refused
 from ledger.pure import streams
 from ledger.pure.authority import Role
-from ledger.pure.events.base import AnyEvent, History, SignedBody
+from ledger.pure.events.base import CARRIED_BY_HAND, AnyEvent, History, SignedBody
 from ledger.pure.shapes import Digest
-
-MAX_NAME_CHARACTERS = 80
+from ledger.pure.texts import NAME, TextRule
 
 KeyText = Annotated[str, Meta(pattern=r"\Assh-ed25519 [A-Za-z0-9+/]{68}\Z")]
 
@@ -31,6 +30,7 @@ class KeyRegistered(SignedBody, frozen=True):
     PREDICATE = "key-registration"
     ROLES = (Role.ANYONE,)
     SAID_ONCE = True
+    FRESH_FOR = CARRIED_BY_HAND
 
     public_key: KeyText
     name: Digest
@@ -43,8 +43,8 @@ class KeyRegistered(SignedBody, frozen=True):
     def streams(self) -> tuple[str, ...]:
         return (streams.key(self.key.fingerprint),)
 
-    def texts(self) -> dict[str, int]:
-        return {self.name: MAX_NAME_CHARACTERS}
+    def texts(self) -> dict[str, TextRule]:
+        return {self.name: NAME}
 
     def admit(self, event: AnyEvent, history: History) -> None:
         require_unused(history, self.key)

@@ -9,10 +9,11 @@ from keys.ed25519 import PublicKey
 from ledger.errors import Conflict, Forbidden, Refused
 from ledger.pure import streams
 from ledger.pure.authority import Authority, Grant, Role, Standing, Vouch
-from ledger.pure.events.base import MAX_TEXT_CHARACTERS, AnyEvent, History, SignatureText
+from ledger.pure.events.base import AnyEvent, History, SignatureText
 from ledger.pure.events.offices import AuthorityChange, require_successor
 from ledger.pure.events.registration import KeyText, public_key, registration, require_registered
 from ledger.pure.shapes import Digest, Fingerprint, Index
+from ledger.pure.texts import REASON, TextRule
 
 GrantableRole = Literal["maintainer", "ingester", "runner"]
 Operator = Annotated[str, Meta(pattern=r"\A[^\s\x00-\x1f\x7f]([^\x00-\x1f\x7f]{0,62}\S)?\Z")]
@@ -70,8 +71,8 @@ class RoleRemoved(_RoleChange, frozen=True, kw_only=True):
 
     reason: Digest
 
-    def texts(self) -> dict[str, int]:
-        return {self.reason: MAX_TEXT_CHARACTERS}
+    def texts(self) -> dict[str, TextRule]:
+        return {self.reason: REASON}
 
     def admit(self, event: AnyEvent, history: History) -> None:
         super().admit(event, history)
@@ -163,8 +164,11 @@ class KeyRevoked(AuthorityChange, frozen=True, kw_only=True):
     def roles(self, actor: str) -> tuple[Role, ...]:
         return (Role.ANYONE,) if actor == self.key else (Role.ROOT, Role.MAINTAINER)
 
-    def texts(self) -> dict[str, int]:
-        return {self.reason: MAX_TEXT_CHARACTERS}
+    def outlasts_theft(self, actor: str) -> bool:
+        return actor == self.key and self.since is not None
+
+    def texts(self) -> dict[str, TextRule]:
+        return {self.reason: REASON}
 
     def admit(self, event: AnyEvent, history: History) -> None:
         super().admit(event, history)
@@ -180,7 +184,9 @@ class KeyRevoked(AuthorityChange, frozen=True, kw_only=True):
         if event.actor == self.key or authority.holds(event.actor, Role.ROOT, event.index):
             return
         if authority.standing(self.key).ever_held(Role.MAINTAINER):
-            raise Forbidden("Only the root key can revoke the key of a maintainer, even a past one.")
+            raise Forbidden(
+                "Only the root key can revoke the key of a maintainer, even a past one."
+            )
 
     def apply(self, event: AnyEvent, authority: Authority) -> Authority:
         standing = authority.standing(self.key)

@@ -23,6 +23,8 @@ CODES = {
     "shared-log": "Many runs cite the same evidence log, so it says little about any one of them.",
     "mixed-references": "Runs in this cohort were checked against different reference code.",
     "metadata-differs": "The same digest was recorded more than once, with different metadata.",
+    "erased-content": "A maintainer erased a manifest or artifact of this run.",
+    "stolen-key": "The run was ingested only by a key that is declared stolen.",
     "excluded-by-source": "The source itself does not rank the run.",
 }
 

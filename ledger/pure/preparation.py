@@ -1,0 +1,193 @@
+"""Reading files to the end before anything is appended, in bounded memory."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+
+from ledger.errors import Refused, Unavailable
+from ledger.pure.canonical import canonical
+from ledger.pure.events.ingestion import RUN_KIND, IngestionAccepted, Record
+from ledger.pure.manifests import KINDS
+from ledger.pure.manifests.facts import facts_of
+from ledger.pure.merkle import leaf_hash, root_of
+from ledger.pure.packing import Packed, pack, pack_file
+from ledger.pure.receipts import Receipt
+from ledger.pure.sources import InputFile, Item, Options, Reading, read
+
+BLOCK_RECORDS = 500
+_BLOCK_BYTES = 8 << 20
+
+Block = list[tuple[Record, list[Packed]]]
+_Span = tuple[int, int]
+
+_decode_block = msgspec.msgpack.Decoder(Block).decode
+_decode_blobs = msgspec.msgpack.Decoder(list[Packed]).decode
+
+
+class Spool:
+    """A temporary file that holds what was read until it is appended."""
+
+    def __enter__(self) -> Self:
+        self._file = tempfile.SpooledTemporaryFile(max_size=_BLOCK_BYTES)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def put(self, value: object) -> _Span:
+        try:
+            return self._file.seek(0, 2), self._file.write(msgspec.msgpack.encode(value))
+        except OSError as error:
+            raise Unavailable(f"Cannot write a temporary file: {error.strerror}.") from None
+
+    def get(self, span: _Span) -> bytes:
+        self._file.seek(span[0])
+        return self._file.read(span[1])
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One valid reading: the statement to sign, and the records that it commits to."""
+
+    reading: Reading
+    body: IngestionAccepted
+    runs: list[str]  # kernel runs, in input order
+    _spool: Spool
+    _blobs: _Span
+    _blocks: list[_Span]
+
+    def blobs(self) -> list[Packed]:
+        """Those that `body` names."""
+        return _decode_blobs(self._spool.get(self._blobs))
+
+    def blocks(self) -> Iterator[Block]:
+        """The records in inventory order, which puts a manifest after those it refers to."""
+        return (_decode_block(self._spool.get(span)) for span in self._blocks)
+
+
+class _Shelf:
+    """The records of one kind."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.leaves: dict[bytes, None] = {}
+        self.spans: list[_Span] = []
+        self._spool = spool
+        self._block: Block = []
+        self._bytes = 0
+
+    def add(self, record: Record, item: Item) -> None:
+        leaf = leaf_hash(record.leaf())
+        if leaf not in self.leaves:
+            self.leaves[leaf] = None
+            blobs = [item.manifest.content, *item.artifacts.values()]
+            self._block.append((record, list(map(pack, blobs))))
+            self._bytes += sum(map(len, blobs))
+            if len(self._block) == BLOCK_RECORDS or self._bytes > _BLOCK_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._block:
+            self.spans.append(self._spool.put(self._block))
+        self._block, self._bytes = [], 0
+
+
+def reader_options(**given: str | None) -> Options:
+    try:
+        return msgspec.convert(given, Options)
+    except msgspec.ValidationError as error:
+        raise Refused(f"The options for reading are not valid: {error}.") from None
+
+
+def prepare_all(
+    files: Sequence[InputFile],
+    options: Options,
+    spool: Spool,
+    note: Callable[[str], None],
+    progress: Callable[[int], None] = lambda _: None,
+) -> list[Prepared]:
+    """One ingestion for each group of files that belong together."""
+    prepared = []
+    for reading in read(files, options, note):
+        prepared.append(prepare(reading, options, spool, progress))
+        for message in reading.notes:
+            note(message)
+    return prepared
+
+
+def prepare(
+    reading: Reading,
+    options: Options,
+    spool: Spool,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Prepared:
+    shelves = {kind: _Shelf(spool) for kind in KINDS}
+    runs: dict[str, None] = {}
+    contents: set[bytes] = set()
+    for item in reading.items:
+        record = _record(item)
+        shelves[record.kind].add(record, item)
+        contents.update(bytes.fromhex(blob[7:]) for blob in (record.content, *record.artifacts))
+        if record.kind == RUN_KIND:
+            runs[record.digest] = None
+        progress(1)
+    for shelf in shelves.values():
+        shelf.flush()
+    leaves = [leaf for shelf in shelves.values() for leaf in shelf.leaves]
+    if not leaves:
+        raise Refused(f"{reading.files[0].name} holds no manifest. {' '.join(reading.notes[:5])}")
+    files = []
+    for file in reading.files:
+        with file.open() as stream:
+            files.append(pack_file(stream))
+    names = pack(canonical([file.name for file in reading.files]))
+    inventory, held = pack(b"".join(leaves)), pack(b"".join(sorted(contents)))
+    body = IngestionAccepted(
+        root="sha256:" + root_of(leaves).hex(),
+        count=len(leaves),
+        format=reading.format,
+        files=tuple(file.digest for file in files),
+        names=names.digest,
+        inventory=inventory.digest,
+        contents=held.digest,
+        options=msgspec.to_builtins(options),
+    )
+    blobs = spool.put([*files, names, inventory, held])
+    blocks = [span for shelf in shelves.values() for span in shelf.spans]
+    return Prepared(reading, body, list(runs), spool, blobs, blocks)
+
+
+def _record(item: Item) -> Record:
+    manifest = item.manifest
+    record = Record(
+        manifest.kind,
+        manifest.digest,
+        manifest.content_digest,
+        item.file,
+        facts_of(manifest),
+        item.source,
+        item.kit,
+        tuple(sorted(item.artifacts)),
+    )
+    if item.source or item.kit or item.artifacts:
+        # Constructing a shape checks nothing, and a bad record would stop an ingestion halfway.
+        try:
+            msgspec.convert(msgspec.to_builtins(record), Record)
+        except msgspec.ValidationError as error:
+            raise Refused(
+                f"What the source says of {manifest.digest} is invalid: {error}"
+            ) from None
+    return record
+
+
+def summed(replies: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """One outcome for several ingestions."""
+    each = list(replies)
+    return {
+        **{count: sum(one[count] for one in each) for count in ("added", "existing", "recorded")},
+        "runs": list(dict.fromkeys(run for one in each for run in one["runs"])),
+        "size": max(one["size"] for one in each),
+        "receipts": [{name: one[name] for name in Receipt.__struct_fields__} for one in each],
+    }

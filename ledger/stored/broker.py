@@ -1,0 +1,70 @@
+"""The Celery broker. A message only ever says "look at the log", so losing one is harmless."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+from celery import Celery
+
+from ledger.stored.home import Home
+
+PROJECT_TASK = "ledger.project"
+QUEUE = "kledger"
+
+_PAUSE_SECONDS = 0.05
+_logger = logging.getLogger(__name__)
+
+
+def celery_app(home: Home) -> Celery:
+    app = Celery("kledger", set_as_current=False, fixups=[])
+    app.conf.update(
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        accept_content=["json"],
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        worker_enable_remote_control=False,
+        **_transport(home),
+    )
+    return app
+
+
+def _transport(home: Home) -> dict[str, Any]:
+    if url := home.settings.broker_url:
+        timeouts = {"socket_timeout": 5, "socket_connect_timeout": 2}
+        return {"broker_url": url, "broker_transport_options": timeouts}
+    return {
+        "broker_url": "folder://localhost",
+        "broker_transport": "ledger.stored.folder_transport:Transport",
+        "broker_transport_options": {"folder": str(home.broker), "polling_interval": 0.05},
+    }
+
+
+class Waker:
+    """Tells the workers of new events from a thread of its own, so no write waits for a broker."""
+
+    def __init__(self, home: Home) -> None:
+        self._app = celery_app(home)
+        self._pending = threading.Event()
+        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def wake(self, _commit: object = None) -> None:
+        self._pending.set()
+        # Started on first use, since a thread would not survive a server's fork.
+        with self._starting:
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._run, name="waker", daemon=True)
+                self._thread.start()
+
+    def _run(self) -> None:
+        while self._pending.wait():
+            self._pending.clear()
+            try:
+                self._app.send_task(PROJECT_TASK, expires=60)
+            except Exception as error:  # the sweep makes up for it
+                _logger.warning("The broker did not take a message: %s", type(error).__name__)
+                time.sleep(1)
+            time.sleep(_PAUSE_SECONDS)

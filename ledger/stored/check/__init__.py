@@ -1,0 +1,78 @@
+"""Checks a whole stored ledger, trusting nothing in it but what the root key leads to."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from keys.notes import NoteKey
+from ledger.errors import CheckFailed, LedgerError, Problem
+from ledger.pure.trust import require_pinned_root
+from ledger.stored.check.log import LogAudit
+from ledger.stored.check.projections import compare_projections, settle_projections
+from ledger.stored.check.storage import damage_in_file, stray_rows, tolerant_text
+from ledger.stored.log.view import LogView, Memo
+from ledger.stored.log.writer import Log
+from ledger.stored.queries.events import describe_events
+from ledger.stored.queries.paging import Json
+
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass
+class Report:
+    size: int = 0
+    origin: str | None = None
+    root_key: str | None = None
+    pinned: bool = False
+    problems: list[Problem] = field(default_factory=list)
+    erasures: list[Json] = field(default_factory=list)
+    projected: int | None = None  # the size up to which projections were compared
+
+    def to_json(self) -> Json:
+        return {
+            "ok": not self.problems,
+            "size": self.size,
+            "origin": self.origin,
+            "rootKey": self.root_key,
+            "pinned": self.pinned,
+            "projected": self.projected,
+            "problems": [problem._asdict() for problem in self.problems],
+            "erasures": self.erasures,
+        }
+
+
+def check(log: Log, trust: NoteKey | None, progress: Progress = lambda *_: None) -> Report:
+    """Damage goes into the report. Only what prevents checking, such as an outage, is raised."""
+    report = Report(pinned=trust is not None)
+    with suppress(LedgerError):  # the audit meets the same fault, and names its place
+        settle_projections(log)
+    try:
+        with log.database.reading() as connection:
+            _check(connection, trust, report, progress)
+    except CheckFailed as failure:
+        report.problems += failure.problems or [Problem("", failure.message)]
+    return report
+
+
+def _check(
+    connection: sa.Connection, trust: NoteKey | None, report: Report, progress: Progress
+) -> None:
+    with tolerant_text(connection):
+        report.problems += damage_in_file(connection)
+        view = LogView(connection, Memo())
+        report.size = view.size
+        audit = LogAudit(view)
+        audit.run(lambda done: progress("Checking the log", done, view.size))
+        authority = view.authority
+        report.origin, report.root_key = authority.origin, authority.root_key.vkey
+        if trust:
+            require_pinned_root(authority, trust)
+        report.problems += stray_rows(view, audit.key_rows)
+        report.erasures = describe_events(view, view.events(sorted(set(view.erased.values()))))
+        if not report.problems:
+            report.projected, differences = compare_projections(
+                view, lambda done, total: progress("Replaying projections", done, total)
+            )
+            report.problems += differences

@@ -1,0 +1,232 @@
+"""Replays the stored log from its entries, and holds every other log table against the result."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from keys.ed25519 import PublicKey
+from keys.notes import NoteKey
+from ledger.errors import CheckFailed, LedgerError, Problem, Unavailable
+from ledger.pure import merkle
+from ledger.pure.admission import audit
+from ledger.pure.checkpoint import open_checkpoint
+from ledger.pure.entries import read_entry, signed_payload, verify_entry
+from ledger.pure.events import AnyEvent
+from ledger.pure.events.ingestion import ManifestRecorded
+from ledger.pure.packing import unpack_gradually
+from ledger.pure.records import verify_record
+from ledger.stored.database import in_groups
+from ledger.stored.log import blobs, tables
+from ledger.stored.log.growing import GrowingView
+from ledger.stored.log.view import LogView
+
+_EVENTS_PER_STEP = 1000
+_SIGNATURES_PER_TASK = 125
+
+
+class LogAudit:
+    """Raises `CheckFailed`, naming the place, at the first fault: nothing after one has a meaning.
+
+    Each step reads history through the stored indexes, which the steps before it have checked.
+    A mirror passes `start`, the size up to which it has audited the log already.
+    """
+
+    def __init__(self, view: LogView, start: int = 0) -> None:
+        self.key_rows = 0
+        self._view = view
+        self._frontier = view.at(start).frontier()
+        self._time = view.event(start - 1).time if start else ""
+
+    def run(self, progress: Callable[[int], None] = lambda _: None) -> None:
+        size = self._view.size
+        if size == 0:
+            raise CheckFailed("The log is empty: even its first event is missing.")
+        # Verifying releases the interpreter's lock, so signatures cost little beside the rest.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+            for start in range(self._frontier.size, size, _EVENTS_PER_STEP):
+                self._step(start, min(start + _EVENTS_PER_STEP, size), pool)
+                progress(self._frontier.size)
+        with _at(f"checkpoint {size}"):
+            last = self._view.connection.scalar(sa.select(sa.func.max(tables.checkpoints.c.size)))
+            if last != size:
+                raise CheckFailed(f"The log has {size} events, but its last checkpoint {last}.")
+
+    def _step(self, start: int, end: int, pool: ThreadPoolExecutor) -> None:
+        history = GrowingView(self._view.connection, self._view.memo, start)
+        entries, events = self._read(history, start, end)
+        keys = [event.lookup_keys() for event in events]
+        # Which log key is in office is only known event by event, but it hardly ever changes.
+        expected = history.authority.log_key.public if start else None
+        checks = _verify_in_background(pool, entries, events, expected)
+        history.prefetch_heads(k for own in keys for k in own if not k.startswith("blob:"))
+        try:
+            content = self._blobs(history, events)
+            for entry, event, own in zip(entries, events, keys, strict=True):
+                with _at(f"event {event.index}"):
+                    self._audit(event, content, history)
+                    history.add(event, own)
+                    key = history.authority.log_terms[-1].key
+                    if key != expected:
+                        verify_entry(entry, event, key)
+        except CheckFailed:
+            # An altered entry breaks other rules too, but its signature is the real cause.
+            _raise_first(checks, history, expected)
+            raise
+        _raise_first(checks, history, expected)
+        self._check_keys(history.added)
+        self._check_tree(entries, history)
+
+    def _read(self, history: LogView, start: int, end: int) -> tuple[list[bytes], list[AnyEvent]]:
+        table = tables.events
+        query = sa.select(table).where(table.c.idx >= start, table.c.idx < end)
+        rows = {row.idx: row for row in history.connection.execute(query)}
+        events = []
+        for index in range(start, end):
+            with _at(f"event {index}"):
+                row = rows.get(index)
+                if row is None or not isinstance(row.entry, bytes):
+                    raise CheckFailed("It is missing from the log.")
+                event = self._event_in(row.entry, index)
+                if tuple(row[:4]) != (event.index, event.time, event.body.TYPE, event.actor):
+                    raise CheckFailed("Its entry and the columns of its row in `events` differ.")
+                events.append(event)
+        return [rows[index].entry for index in range(start, end)], events
+
+    def _event_in(self, entry: bytes, index: int) -> AnyEvent:
+        try:
+            return read_entry(entry)
+        except Unavailable:
+            # A newer release's event is signed by the log key. A damaged one is not.
+            if index == 0:
+                raise CheckFailed("It does not create a ledger.") from None
+            signed_payload(entry, self._view.at(index).authority.log_key.public)
+            raise
+
+    def _blobs(self, history: LogView, events: Sequence[AnyEvent]) -> dict[str, bytes]:
+        """Verify every blob that the events name. Returns those that the audit goes on to read."""
+        small: dict[str, int] = {}
+        others: dict[str, int] = {}
+        for event in events:
+            with _at(f"event {event.index}"):
+                for digest in event.blobs():
+                    if digest not in history.erased:
+                        (small if _is_small(event, digest) else others)[digest] = event.index
+                    elif history.erased[digest] <= event.index:
+                        raise CheckFailed(f"It names blob {digest} after that was erased.")
+                    elif digest in event.permanent_blobs():
+                        raise CheckFailed(f"Blob {digest} was erased, though it never may be.")
+        content = history.blobs(small)
+        for digest in others:
+            if blobs.part_of(history.connection, digest, 0) is None:
+                raise CheckFailed(f"Blob {digest} is missing, and no event erased it.")
+            for _ in unpack_gradually(digest, history.blob_parts(digest)):
+                pass
+        return content
+
+    def _audit(self, event: AnyEvent, content: dict[str, bytes], history: GrowingView) -> None:
+        if event.time < self._time:
+            raise CheckFailed("Its time is before that of the event before it.")
+        self._time = event.time
+        audit(event, content.get(event.statement or ""), history)
+        if isinstance(body := event.body, ManifestRecorded) and body.record.content in content:
+            verify_record(body.record, content[body.record.content])
+
+    def _check_keys(self, added: Sequence[tuple[AnyEvent, list[str]]]) -> None:
+        table = tables.event_keys
+        expected = {(key, event.index) for event, keys in added for key in keys}
+        in_step = table.c.idx.between(added[0][0].index, added[-1][0].index)
+        stored: set[tuple[str, int]] = set()
+        for group in in_groups(list({key for key, _ in expected})):
+            query = sa.select(table).where(table.c.key.in_(group), in_step)
+            stored.update(map(tuple, self._view.connection.execute(query).all()))
+        for key, index in sorted(expected ^ stored, key=str)[:1]:
+            state = "lacks" if (key, index) in expected else "wrongly has"
+            raise _fault(f"event {index}", f"The index `event_keys` {state} its row {key}.")
+        self.key_rows += len(expected)
+
+    def _check_tree(self, entries: Sequence[bytes], history: LogView) -> None:
+        frontier, table = self._frontier, tables.checkpoints
+        in_step = table.c.size.between(frontier.size + 1, frontier.size + len(entries))
+        notes: dict[int, object] = dict(
+            history.connection.execute(sa.select(table).where(in_step)).all()
+        )
+        nodes = {}
+        for entry in entries:
+            for level, position, value in frontier.append(merkle.leaf_hash(entry)):
+                nodes[level, position] = value
+            if frontier.size in notes:
+                with _at(f"checkpoint {frontier.size}"):
+                    key = history.authority.log_key_at(frontier.size - 1)
+                    _check_checkpoint(notes[frontier.size], key, frontier)
+        stored = history.fetch_nodes(list(nodes))
+        for (level, position), value in nodes.items():
+            if stored.get((level, position)) != value:
+                raise _fault(
+                    f"Merkle node {tables.node_id(level, position)} (level {level}, "
+                    f"position {position})",
+                    "It is missing, or is not the hash of the entries below it.",
+                )
+
+
+def _check_checkpoint(note: object, key: NoteKey, frontier: merkle.Frontier) -> None:
+    if not isinstance(note, str):
+        raise CheckFailed("It is not text.")
+    signed = open_checkpoint(note, key)
+    if (signed.size, signed.root) != (frontier.size, frontier.root()):
+        raise CheckFailed("It signs another tree than the one that the entries make.")
+
+
+def _is_small(event: AnyEvent, digest: str) -> bool:
+    body = event.body
+    if isinstance(body, ManifestRecorded):
+        return digest == body.record.content
+    return digest == event.statement or digest in body.texts()
+
+
+def _verify_in_background(
+    pool: ThreadPoolExecutor,
+    entries: Sequence[bytes],
+    events: Sequence[AnyEvent],
+    key: PublicKey | None,
+) -> list[Future[list[tuple[int, str]]]]:
+    if key is None:
+        return []
+    pairs = list(zip(entries, events, strict=True))
+    return [pool.submit(_failures, group, key) for group in in_groups(pairs, _SIGNATURES_PER_TASK)]
+
+
+def _failures(pairs: Sequence[tuple[bytes, AnyEvent]], key: PublicKey) -> list[tuple[int, str]]:
+    failed = []
+    for entry, event in pairs:
+        try:
+            verify_entry(entry, event, key)
+        except CheckFailed as error:
+            failed.append((event.index, error.message))
+    return failed
+
+
+def _raise_first(
+    checks: Sequence[Future[list[tuple[int, str]]]], history: LogView, key: PublicKey | None
+) -> None:
+    """Failures under `key` mean nothing for the entries that a later log key signs."""
+    for check in checks:
+        for index, message in check.result():
+            if index <= history.size and history.authority.log_key_at(index).public == key:
+                raise _fault(f"event {index}", message)
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable:
+        raise
+    except LedgerError as error:
+        raise _fault(place, error.message) from None
+
+
+def _fault(place: str, detail: str) -> CheckFailed:
+    return CheckFailed("The ledger does not check out.", problems=[Problem(place, detail)])

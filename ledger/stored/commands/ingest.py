@@ -1,0 +1,105 @@
+"""Appending a prepared ingestion, in commits short enough for other writers to get between."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+from keys.ed25519 import Signer
+from ledger.errors import Refused
+from ledger.pure import streams
+from ledger.pure.events import SignedBody
+from ledger.pure.events.base import identity
+from ledger.pure.events.ingestion import ManifestRecorded
+from ledger.pure.preparation import Block, Prepared
+from ledger.pure.statements import sign_statement
+from ledger.stored.commands.submit import Request, authenticated, stage
+from ledger.stored.log.batch import Batch
+from ledger.stored.log.view import LogView
+from ledger.stored.log.writer import Appended, Log
+
+
+@dataclass
+class Tally:
+    added: int = 0  # manifests with a new digest
+    existing: int = 0
+    recorded: int = 0  # events, which other metadata or another source's claim also makes
+
+    def include(self, other: "Tally") -> None:
+        self.added += other.added
+        self.existing += other.existing
+        self.recorded += other.recorded
+
+
+@dataclass(frozen=True)
+class Ingested:
+    appended: Appended
+    tally: Tally
+    runs: list[str]
+    size: int
+
+    def to_json(self) -> dict[str, Any]:
+        outcome = {"runs": self.runs, "size": self.size}
+        return self.appended.receipt.to_json() | asdict(self.tally) | outcome
+
+
+def ingest_as(
+    log: Log, signer: Signer, prepared: Prepared, progress: Callable[[int], None] = lambda _: None
+) -> Ingested:
+    """For a caller that has both the key and the database."""
+    with log.view() as view:
+        envelope = sign_statement(prepared.body, signer, view.authority.origin, log.clock())
+        request = authenticated(view, envelope)
+    return ingest(log, request, prepared, progress)
+
+
+def ingest(
+    log: Log,
+    request: Request[SignedBody],
+    prepared: Prepared,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Ingested:
+    """After an interruption, the same call appends what is still missing."""
+    if request.body != prepared.body:
+        raise Refused(
+            "The files do not hold the manifests that the statement commits to. If they are the "
+            "signed ones, client and server run different releases.",
+            code="inventory-mismatch",
+        )
+    with log.view() as view:
+        require_nothing_erased(view, prepared)
+    appended = log.append(partial(stage, request=request, blobs=prepared.blobs()))
+    tally, position = Tally(), 0
+    for block in prepared.blocks():
+        ingestion = appended.receipt.index
+        bodies = [ManifestRecorded(ingestion, at, r) for at, (r, _) in enumerate(block, position)]
+        keys = [identity(body, request.actor, None) or "" for body in bodies]
+        tally.include(log.run(partial(_record, request.actor, bodies, keys, block)))
+        position += len(block)
+        progress(len(block))
+    with log.view() as view:
+        return Ingested(appended, tally, prepared.runs, view.size)
+
+
+def require_nothing_erased(view: LogView, prepared: Prepared) -> None:
+    if view.erased:
+        for block in prepared.blocks():
+            for _, blobs in block:
+                for blob in blobs:
+                    view.require_not_erased(blob.digest)
+
+
+def _record(
+    actor: str, bodies: list[ManifestRecorded], keys: list[str], block: Block, batch: Batch
+) -> Tally:
+    tally = Tally()
+    batch.prefetch_heads([*keys, *(name for body in bodies for name in body.streams())])
+    for body, key, (record, blobs) in zip(bodies, keys, block, strict=True):
+        if batch.head(streams.manifest(record.digest)) is None:
+            tally.added += 1
+        else:
+            tally.existing += 1
+        if batch.head(key) is None:
+            batch.append(body, actor, blobs=blobs)
+            tally.recorded += 1
+    return tally

@@ -1,0 +1,117 @@
+"""Appending a signed statement: the path of every write."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from keys.dsse import Envelope
+from keys.encoding import b64
+from ledger.errors import Refused
+from ledger.pure.admission import admit, authenticate
+from ledger.pure.canonical import digest_bytes
+from ledger.pure.events import Event, SignedBody
+from ledger.pure.events.base import identity
+from ledger.pure.events.erasure import BlobsErased
+from ledger.pure.events.ingestion import IngestionAccepted
+from ledger.pure.packing import Packed, pack
+from ledger.pure.statements import Statement
+from ledger.pure.texts import check_text
+from ledger.pure.times import format_instant, parse_instant
+from ledger.stored.commands.erasure import require_complete_erasure
+from ledger.stored.commands.quotas import Quotas
+from ledger.stored.log.batch import Batch
+from ledger.stored.log.view import LogView
+from ledger.stored.log.writer import Appended, Log
+
+S = TypeVar("S", bound=SignedBody, covariant=True)
+
+
+@dataclass(frozen=True)
+class Request(Generic[S]):
+    """A statement whose signature has been verified."""
+
+    statement: Statement
+    body: S
+    actor: str
+    signature: str
+
+
+def authenticated(view: LogView, envelope: Envelope) -> Request[SignedBody]:
+    """Needs no lock, since a fingerprint's key never changes. Roles are checked under the lock."""
+    statement, signed = authenticate(envelope, view)
+    signature = signed.signatures[0]
+    return Request(statement, statement.body, signature.keyid, b64(signature.sig))
+
+
+def rehearse(view: LogView, request: Request[S]) -> Event[S]:
+    """The event that the request would make next. Raises what appending it would."""
+    body, time = request.body, view.event(view.size - 1).time
+    streams = {name: view.head(name) for name in body.streams()}
+    event = Event(
+        view.size, time, request.actor, body, streams, request.statement.digest, request.signature
+    )
+    admit(event, view)
+    return event
+
+
+def submit(
+    log: Log,
+    request: Request[SignedBody],
+    attachments: Sequence[bytes] = (),
+    quotas: Quotas | None = None,
+) -> Appended:
+    """Append a statement with the blobs that it names, or find its first receipt."""
+    if isinstance(request.body, IngestionAccepted):
+        raise Refused("An ingestion comes with its files: use `kledger ingest`.")
+    blobs = pack_attachments(request.body, attachments)
+    return log.append(lambda batch: stage(batch, request, blobs, quotas))
+
+
+def stage(
+    batch: Batch,
+    request: Request[SignedBody],
+    blobs: Sequence[Packed],
+    quotas: Quotas | None = None,
+) -> int:
+    """The index of the request's event, which is staged unless the log has it."""
+    body, own = request.body, pack(request.statement.payload)
+    first = batch.head(identity(body, request.actor, own.digest) or "")
+    if first is not None:
+        return first
+    _require_fresh(request.statement, batch)
+    if lacking := set(body.blobs()) - {blob.digest for blob in blobs}:
+        raise Refused(
+            f"The statement names blob {min(lacking)}, but `blobs` does not carry it.",
+            code="missing-blob",
+        )
+    event = batch.append(
+        body, request.actor, statement=own.digest, signature=request.signature, blobs=[own, *blobs]
+    )
+    if isinstance(body, BlobsErased):
+        require_complete_erasure(batch, body)
+    if quotas:
+        quotas.enforce(batch, event)
+    return event.index
+
+
+def pack_attachments(body: SignedBody, attachments: Sequence[bytes]) -> list[Packed]:
+    given = {digest_bytes(data): data for data in attachments}
+    if extra := given.keys() - set(body.blobs()):
+        raise Refused(f"The request carries blob {min(extra)}, which its statement does not name.")
+    for digest, rule in body.texts().items():
+        if digest in given:
+            check_text(given[digest], rule)
+    return [pack(data) for data in given.values()]
+
+
+def _require_fresh(statement: Statement, batch: Batch) -> None:
+    # The log's own time counts too: it is the better one after this machine's clock stepped back.
+    ages = [now - statement.issued_at for now in (batch.now, parse_instant(batch.time))]
+    if any(-statement.body.CLOCK_SKEW <= age <= statement.body.FRESH_FOR for age in ages):
+        return
+    when = "too old" if ages[0].total_seconds() > 0 else "in the future"
+    raise Refused(
+        f"The statement's issuedAt, {format_instant(statement.issued_at)}, is {when}: the ledger's "
+        f"clock says {format_instant(batch.now)}. Check your clock and sign again.",
+        code="stale-statement",
+    )

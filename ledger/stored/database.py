@@ -1,0 +1,181 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from ledger.errors import CheckFailed, Refused, Unavailable
+
+T = TypeVar("T")
+
+# Byte order on both databases, so that prefix ranges and sorted pages agree.
+Text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+# SQLite makes a primary key its row id only if the type is spelled INTEGER.
+Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+_PARAMETERS_PER_QUERY = 2000
+_SQLITE_PRAGMAS = (
+    "page_size = 16384",
+    "journal_mode = WAL",
+    "synchronous = FULL",  # a receipt means durable
+    "secure_delete = ON",  # erased blobs must not linger in free pages
+    "cache_size = -32768",
+)
+
+
+class Lock(IntEnum):
+    """Who is writing. PostgreSQL lets one of each write at a time; SQLite, one in all."""
+
+    LOG = 0x6B6C0001
+    PROJECTIONS = 0x6B6C0002
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.path = Path(self.url.database or "") if self.is_sqlite else None
+        try:
+            self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        except ImportError:
+            raise Unavailable(
+                "PostgreSQL needs its driver: install kernel-ledger with the `postgres` extra."
+            ) from None
+
+    def __str__(self) -> str:
+        return str(self.path or self.url.set(query={}).render_as_string(hide_password=True))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """One snapshot: nothing that commits meanwhile is seen."""
+        with self._explained(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self, lock: Lock) -> Iterator[sa.Connection]:
+        """A transaction that sees all that earlier holders of `lock` committed."""
+        with self._explained(), self._file_lock(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock.value})")
+            yield connection
+
+    def scrub(self, tables: Sequence[sa.Table]) -> None:
+        """Push deleted rows out of the files, as far as readers in progress allow."""
+        with self._explained(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            else:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql(f"VACUUM {', '.join(table.name for table in tables)}")
+
+    def _file_lock(self) -> AbstractContextManager[None]:
+        # SQLite's own busy handler sleeps and retries, so a busy writer can starve the others.
+        return _exclusive(Path(f"{self.path}-lock")) if self.is_sqlite else nullcontext()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except SQLAlchemyError as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            detail = str(cause).partition("\n")[0][:300]
+            if getattr(cause, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                raise CheckFailed(f"The database {self} is damaged: {detail}.") from error
+            raise Unavailable(f"The database {self} failed: {detail}", code="database") from error
+
+
+def insert_rows(
+    connection: sa.Connection,
+    table: sa.Table,
+    rows: Sequence[tuple[Any, ...]],
+    *,
+    skip_existing: bool = False,
+) -> None:
+    """Insert rows given in column order. Going straight to the driver halves the cost of a row."""
+    if rows:
+        mark = "?" if connection.dialect.name == "sqlite" else "%s"
+        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        statement = (
+            f"INSERT INTO {table.name} ({names}) VALUES ({', '.join([mark] * len(rows[0]))})"
+        )
+        connection.exec_driver_sql(
+            statement + " ON CONFLICT DO NOTHING" * skip_existing, list(rows)
+        )
+
+
+def in_groups(values: Sequence[T], size: int = _PARAMETERS_PER_QUERY) -> Iterator[Sequence[T]]:
+    """Slices that fit the parameters of one query."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def starts_with(column: sa.ColumnElement[str], prefix: str) -> sa.ColumnElement[bool]:
+    """As LIKE 'prefix%', but as a range, which both databases answer from an index."""
+    return sa.and_(column >= prefix, column < prefix + "\U0010ffff")
+
+
+@contextmanager
+def _exclusive(path: Path) -> Iterator[None]:
+    try:
+        file = path.open("ab")
+    except OSError as error:
+        raise Unavailable(f"Cannot write {path}: {error.strerror}.", code="database") from None
+    with file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _parse_url(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (ArgumentError, ValueError):
+        raise Refused("KLEDGER_DATABASE_URL is not a database URL.", code="bad-settings") from None
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise Refused(
+            "KLEDGER_DATABASE_URL must be sqlite:///FILE or postgresql://…", code="bad-settings"
+        )
+    return url
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(
+        url, connect_args={"timeout": 30}, pool_size=16, max_overflow=-1, hide_parameters=True
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        connection.isolation_level = None  # `reading` and `writing` say BEGIN themselves
+        for pragma in _SQLITE_PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    return sa.create_engine(
+        url,
+        connect_args={"connect_timeout": 5},
+        isolation_level="READ COMMITTED",
+        pool_size=8,
+        max_overflow=8,
+        pool_timeout=10,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )

@@ -1,0 +1,137 @@
+"""The events of one commit: staged in memory, then written with their checkpoint."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from keys.ed25519 import Signer
+from ledger.errors import CheckFailed
+from ledger.pure import merkle
+from ledger.pure.admission import admit
+from ledger.pure.checkpoint import Checkpoint, open_checkpoint
+from ledger.pure.entries import encode_payload, seal_entry
+from ledger.pure.events import AnyEvent, Body, Event
+from ledger.pure.events.erasure import BlobsErased
+from ledger.pure.packing import Packed
+from ledger.pure.receipts import Receipt
+from ledger.pure.times import format_instant
+from ledger.stored.database import insert_rows
+from ledger.stored.log import blobs, tables
+from ledger.stored.log.growing import GrowingView
+from ledger.stored.log.view import Memo
+
+
+@dataclass(frozen=True)
+class Commit:
+    """What one transaction appended, with all that its receipts need."""
+
+    start: int
+    entries: Sequence[bytes]
+    nodes: dict[merkle.Node, bytes]  # the old frontier, and every new node
+    frontier: merkle.Frontier
+    checkpoint: str
+
+    def receipt(self, index: int) -> Receipt:
+        proof = merkle.inclusion_proof(index, self.frontier.size, lambda _: self.nodes)
+        return Receipt(index, self.entries[index - self.start], self.checkpoint, tuple(proof))
+
+
+class Batch(GrowingView):
+    """Commands read and append through this, under the log's lock."""
+
+    def __init__(self, connection: sa.Connection, memo: Memo, now: datetime) -> None:
+        super().__init__(connection, memo)
+        self.now = now
+        self._staged: list[tuple[bytes, Sequence[Packed]]] = []  # each event's payload and blobs
+
+    @cached_property
+    def time(self) -> str:
+        """Of this batch's events. It never runs backwards, even if the clock does."""
+        last = self.event(self.start - 1).time if self.start else ""
+        return max(format_instant(self.now), last)
+
+    def append(
+        self,
+        body: Body,
+        actor: str,
+        *,
+        statement: str | None = None,
+        signature: str | None = None,
+        blobs: Sequence[Packed] = (),
+    ) -> AnyEvent:
+        """Stage an event, or raise if it may not follow. `blobs` are all those that it names."""
+        streams = {name: self.head(name) for name in body.streams()}
+        event = Event(self.size, self.time, actor, body, streams, statement, signature)
+        admit(event, self)
+        named = set(event.blobs())
+        if named != {blob.digest for blob in blobs}:
+            raise ValueError(f"A {body.TYPE} event must come with exactly the blobs it names.")
+        for digest in named:
+            self.require_not_erased(digest)
+        self._staged.append((encode_payload(event), blobs))
+        self.add(event, event.lookup_keys())
+        if isinstance(body, BlobsErased):
+            self.erased.update(dict.fromkeys(body.erased, event.index))
+        return event
+
+    def truncate(self, size: int) -> None:
+        if size < self.size:
+            super().truncate(size)
+            del self._staged[size - self.start :]
+            self.erased = {digest: at for digest, at in self.erased.items() if at < size}
+
+    def write(self, signer: Signer, previous: Commit | None) -> Commit:
+        """Write what is staged. `previous` is this process's last commit, which saves a check."""
+        frontier = self._trusted_frontier(previous)
+        nodes = dict(zip(merkle.frontier_nodes(frontier.size), frontier.hashes, strict=True))
+        entries = [seal_entry(payload, signer) for payload, _ in self._staged]
+        nodes |= write_entries(self.connection, frontier, self.added, entries)
+        blobs.store(self.connection, [blob for _, packed in self._staged for blob in packed])
+        if erased := [digest for digest, at in self.erased.items() if at >= self.start]:
+            blobs.delete(self.connection, erased)
+        note = Checkpoint(self.authority.origin, frontier.size, frontier.root()).sign(signer)
+        insert_rows(self.connection, tables.checkpoints, [(frontier.size, note)])
+        return Commit(self.start, entries, nodes, frontier, note)
+
+    def _trusted_frontier(self, previous: Commit | None) -> merkle.Frontier:
+        """Signing on top of altered nodes would fork the log, so they must fit its checkpoint."""
+        if self.start == 0:
+            return merkle.Frontier()
+        size, note = self.checkpoint(self.start)
+        if previous and note == previous.checkpoint and size == self.start:
+            return previous.frontier.copy()
+        signed = open_checkpoint(note, self.authority.log_key_at(self.start - 1))
+        frontier = self.at(self.start).frontier()
+        if (signed.size, signed.root) != (frontier.size, frontier.root()):
+            raise CheckFailed(
+                "The stored tree does not match its last checkpoint, so nothing is appended. "
+                "Run `kledger check`."
+            )
+        return frontier
+
+    def _packed(self, digests: set[str]) -> dict[str, Packed]:
+        found = super()._packed(digests)
+        staged = (blob for _, packed in self._staged for blob in packed)
+        return found | {blob.digest: blob for blob in staged if blob.digest in digests}
+
+
+def write_entries(
+    connection: sa.Connection,
+    frontier: merkle.Frontier,
+    events: Sequence[tuple[AnyEvent, Iterable[str]]],
+    entries: Sequence[bytes],
+) -> dict[merkle.Node, bytes]:
+    """Insert entries with their lookup keys and nodes. Grows `frontier`; returns the new nodes."""
+    rows, keys, nodes = [], [], {}
+    for (event, lookup_keys), entry in zip(events, entries, strict=True):
+        rows.append((event.index, event.time, event.body.TYPE, event.actor, entry))
+        keys += [(key, event.index) for key in lookup_keys]
+        for level, position, value in frontier.append(merkle.leaf_hash(entry)):
+            nodes[level, position] = value
+    insert_rows(connection, tables.events, rows)
+    insert_rows(connection, tables.event_keys, sorted(keys))
+    insert_rows(connection, tables.nodes, [(tables.node_id(*n), h) for n, h in nodes.items()])
+    return nodes

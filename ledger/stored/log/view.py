@@ -1,0 +1,255 @@
+"""Reading a prefix of the log, inside one transaction."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from ledger.errors import CheckFailed, Conflict, NotFound
+from ledger.pure import merkle, streams
+from ledger.pure.authority import Authority
+from ledger.pure.entries import read_entry
+from ledger.pure.events import AnyEvent
+from ledger.pure.events.governance import extend_authority
+from ledger.pure.events.ingestion import IngestionAccepted
+from ledger.pure.packing import Packed, unpack
+from ledger.pure.receipts import Receipt
+from ledger.stored.database import in_groups, starts_with
+from ledger.stored.log.blobs import load_packed, part_of
+from ledger.stored.log.tables import checkpoints, event_keys, events, node_id, nodes
+
+_VALUES: sa.BindParameter[object] = sa.bindparam("values", expanding=True)
+_IN_PREFIX = event_keys.c.idx < sa.bindparam("size")
+_SIZE = sa.select(sa.func.max(events.c.idx))
+_INDICES = sa.select(event_keys).where(event_keys.c.key.in_(_VALUES), _IN_PREFIX)
+_HEAD = sa.select(sa.func.max(event_keys.c.idx)).where(
+    event_keys.c.key == sa.bindparam("key"), _IN_PREFIX
+)
+_HEADS = (
+    sa.select(event_keys.c.key, sa.func.max(event_keys.c.idx))
+    .where(event_keys.c.key.in_(_VALUES), _IN_PREFIX)
+    .group_by(event_keys.c.key)
+)
+_ENTRIES = sa.select(events.c.idx, events.c.entry).where(events.c.idx.in_(_VALUES))
+_ENTRY_RANGE = (
+    sa.select(events.c.entry)
+    .where(events.c.idx >= sa.bindparam("start"), events.c.idx < sa.bindparam("end"))
+    .order_by(events.c.idx)
+)
+_NODES = sa.select(nodes).where(nodes.c.id.in_(_VALUES))
+_FIRST_CHECKPOINT = (
+    sa.select(checkpoints)
+    .where(checkpoints.c.size >= sa.bindparam("size"))
+    .order_by(checkpoints.c.size)
+    .limit(1)
+)
+_ERASURES = sa.select(event_keys).where(starts_with(event_keys.c.key, streams.erasure("")))
+
+
+@dataclass
+class Memo:
+    """What views of one log share between transactions. Committed history never changes."""
+
+    authority: tuple[Sequence[AnyEvent], Authority] = field(default=((), Authority()))
+    inventory: tuple[IngestionAccepted | None, bytes] = (None, b"")
+
+
+class LogView:
+    """The first `size` events, or all that are committed. It remembers what it has read."""
+
+    def __init__(self, connection: sa.Connection, memo: Memo, size: int | None = None) -> None:
+        self.connection = connection
+        self.memo = memo
+        if size is None:
+            last = connection.execute(_SIZE).scalar()
+            size = 0 if last is None else last + 1
+        self.size: int = size
+        self._heads: dict[str, int | None] = {}
+        self._indices: dict[str, list[int]] = {}
+        self._events: dict[int, AnyEvent] = {}
+
+    def at(self, size: int) -> "LogView":
+        """A view of a prefix that has read nothing yet, and so holds no memory."""
+        return LogView(self.connection, self.memo, size)
+
+    @property
+    def authority(self) -> Authority:
+        return self._authority
+
+    @cached_property
+    def _authority(self) -> Authority:
+        head = self.head(streams.AUTHORITY)
+        known, authority = self.memo.authority
+        if head == authority.head:
+            return authority
+        self._events.update((event.index, event) for event in known if event.index < self.size)
+        chain = self.stream(streams.AUTHORITY)
+        if len(chain) < len(known):
+            return extend_authority(Authority(), chain)
+        authority = extend_authority(authority, chain)
+        self.memo.authority = chain, authority
+        return authority
+
+    def head(self, stream: str) -> int | None:
+        if stream not in self._heads:
+            parameters = {"key": stream, "size": self.size}
+            self._heads[stream] = self.connection.execute(_HEAD, parameters).scalar()
+        return self._heads[stream]
+
+    def prefetch_heads(self, keys: Iterable[str]) -> None:
+        wanted = [key for key in dict.fromkeys(keys) if key not in self._heads]
+        self._heads.update(dict.fromkeys(wanted))
+        for group in in_groups(wanted):
+            rows = self.connection.execute(_HEADS, {"values": group, "size": self.size})
+            self._heads.update(rows.all())
+
+    def indices(self, key: str) -> Sequence[int]:
+        """Of every event under a lookup key, oldest first."""
+        if key not in self._indices:
+            self._load_indices([key])
+        return self._indices[key]
+
+    def stream(self, name: str) -> Sequence[AnyEvent]:
+        return self.events(self.indices(name))
+
+    def prefetch_streams(self, names: Iterable[str]) -> None:
+        wanted = [name for name in dict.fromkeys(names) if name not in self._indices]
+        self._load_indices(wanted)
+        self.events([index for name in wanted for index in self._indices[name]])
+
+    def event(self, index: int) -> AnyEvent:
+        if not 0 <= index < self.size:
+            raise NotFound(f"The log has no event {index}: its size is {self.size}.")
+        return self._events.get(index) or self.events([index])[0]
+
+    def events(self, indices: Sequence[int]) -> list[AnyEvent]:
+        if wanted := [index for index in indices if index not in self._events]:
+            for index, entry in self.entries(wanted).items():
+                self._events[index] = read_entry(entry)
+        return [self._events[index] for index in indices]
+
+    def events_between(self, start: int, end: int) -> list[AnyEvent]:
+        found = [read_entry(entry) for entry in self.entries_between(start, end)]
+        self._events.update(enumerate(found, start))
+        return found
+
+    def entries(self, indices: Sequence[int]) -> dict[int, bytes]:
+        found: dict[int, bytes] = {}
+        for group in in_groups(indices):
+            found.update(self.connection.execute(_ENTRIES, {"values": group}).all())
+        if missing := set(indices) - found.keys():
+            raise CheckFailed(f"Event {min(missing)} is missing from the log.")
+        return found
+
+    def entries_between(self, start: int, end: int) -> Sequence[bytes]:
+        end = min(end, self.size)
+        found = self.connection.execute(_ENTRY_RANGE, {"start": start, "end": end}).scalars().all()
+        if len(found) != max(end - start, 0):
+            self.entries(range(start, end))  # names the gap
+        return found
+
+    def fetch_nodes(self, wanted: list[merkle.Node]) -> Mapping[merkle.Node, bytes]:
+        by_id = {node_id(*node): node for node in wanted}
+        return {
+            by_id[identifier]: value
+            for group in in_groups(list(by_id))
+            for identifier, value in self.connection.execute(_NODES, {"values": group}).all()
+        }
+
+    def frontier(self) -> merkle.Frontier:
+        wanted = merkle.frontier_nodes(self.size)
+        hashes = self.fetch_nodes(wanted)
+        return merkle.Frontier(self.size, [hashes[node] for node in wanted if node in hashes])
+
+    def root_at(self, size: int) -> bytes:
+        return merkle.root_at(size, self.fetch_nodes)
+
+    def checkpoint(self, covering: int | None = None) -> tuple[int, str]:
+        """Size and note of the first checkpoint of at least that size, by default this view's."""
+        size = self.size if covering is None else covering
+        row = self.connection.execute(_FIRST_CHECKPOINT, {"size": size}).first()
+        if row is None:
+            raise CheckFailed(f"No checkpoint covers the log's first {size} events.")
+        return row.size, row.note
+
+    def receipt(self, index: int) -> Receipt:
+        """The receipt that the event's writer got."""
+        size, note = self.checkpoint(index + 1)
+        proof = merkle.inclusion_proof(index, size, self.fetch_nodes)
+        return Receipt(index, self.entries([index])[index], note, tuple(proof))
+
+    @cached_property
+    def erased(self) -> dict[str, int]:
+        """Each blob erased as of today, whatever this view's size, and the event that did it."""
+        prefix = streams.erasure("")
+        return {key.removeprefix(prefix): idx for key, idx in self.connection.execute(_ERASURES)}
+
+    def require_not_erased(self, digest: str) -> None:
+        if digest in self.erased:
+            raise Conflict(
+                f"This holds blob {digest}, which was erased at index {self.erased[digest]} and "
+                "is never stored again. Leave out or change that content.",
+                code="erased-content",
+            )
+
+    def blobs(self, digests: Iterable[str]) -> dict[str, bytes]:
+        """Blobs that events name, less the erased ones. Any other that is missing is damage."""
+        wanted = set(digests)
+        found = {d: unpack(packed) for d, packed in self._packed(wanted).items()}
+        for digest in wanted - found.keys():
+            if digest not in self.erased:
+                raise CheckFailed(f"Blob {digest} is missing, and no event erased it.")
+        return found
+
+    def blob(self, digest: str) -> bytes | None:
+        return self.blobs([digest]).get(digest)
+
+    def blob_parts(self, digest: str) -> Iterator[bytes]:
+        """A blob's stored parts, one query each, for `unpack_gradually`."""
+        part = 0
+        while (data := part_of(self.connection, digest, part)) is not None:
+            yield data
+            part += 1
+
+    def text(self, digest: str) -> str | None:
+        """A reason or a name. None if it was erased."""
+        data = self.blob(digest)
+        return None if data is None else data.decode(errors="replace")
+
+    def inventory(self, ingestion: int) -> bytes:
+        """The leaf hashes of an ingestion's records, end to end, checked against its root."""
+        body = self.event(ingestion).body
+        if not isinstance(body, IngestionAccepted):
+            raise NotFound(f"Event {ingestion} is no ingestion.")
+        known, hashes = self.memo.inventory
+        if known is not body and known != body:
+            hashes = self.blob(body.inventory) or b""
+            root = merkle.root_of(split_hashes(hashes))
+            if len(hashes) != body.count * merkle.HASH_BYTES or f"sha256:{root.hex()}" != body.root:
+                raise CheckFailed(f"The inventory of ingestion {ingestion} is not the signed one.")
+            self.memo.inventory = body, hashes
+        return hashes
+
+    def in_inventory(self, ingestion: int, position: int, leaf_hash: bytes) -> bool:
+        start = position * merkle.HASH_BYTES
+        return self.inventory(ingestion)[start : start + merkle.HASH_BYTES] == leaf_hash
+
+    def _packed(self, digests: set[str]) -> dict[str, Packed]:
+        return load_packed(self.connection, digests)
+
+    def _load_indices(self, keys: Sequence[str]) -> None:
+        found: dict[str, list[int]] = {key: [] for key in keys}
+        for group in in_groups(keys):
+            rows = self.connection.execute(_INDICES, {"values": group, "size": self.size})
+            for key, index in rows.all():
+                found[key].append(index)
+        for key, indices in found.items():
+            indices.sort()
+            self._heads[key] = indices[-1] if indices else None
+        self._indices.update(found)
+
+
+def split_hashes(joined: bytes) -> Iterator[bytes]:
+    starts = range(0, len(joined), merkle.HASH_BYTES)
+    return (joined[start : start + merkle.HASH_BYTES] for start in starts)

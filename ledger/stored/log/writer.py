@@ -1,0 +1,145 @@
+"""The log's one way in. When `append` returns, the entry and its checkpoint are committed."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from keys.ed25519 import PublicKey, Signer
+from ledger.errors import LedgerError, Unavailable
+from ledger.pure.events.offices import LogKeyChanged
+from ledger.pure.receipts import Receipt
+from ledger.stored.database import Database, Lock
+from ledger.stored.log.batch import Batch, Commit
+from ledger.stored.log.view import LogView, Memo
+
+T = TypeVar("T")
+
+MAX_WAITING_COMMANDS = 256
+
+
+class Appended(NamedTuple):
+    receipt: Receipt
+    repeat: bool  # the event was there before, and this is its first receipt
+
+
+@dataclass
+class _Job(Generic[T]):
+    command: Callable[[Batch], T]
+    result: T | None = None
+    error: BaseException | None = None
+    size_before: int = 0
+    commit: Commit | None = None
+    done: bool = False
+
+
+class Log:
+    """Commands that arrive during a commit share the next one, run by whichever thread is first.
+
+    After an error from the database, a command may or may not have been committed. Sending it
+    again is safe, since a repeat gets the first receipt.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        signer_for: Callable[[PublicKey], Signer],
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self.database = database
+        self.clock = clock
+        self.memo = Memo()
+        self.after_commit: list[Callable[[Commit], None]] = []  # must be quick, and never raise
+        self._signer_for = signer_for
+        self._last_commit: Commit | None = None
+        self._turn = threading.Condition()
+        self._waiting: list[_Job[Any]] = []
+        self._committing = False
+
+    @contextmanager
+    def view(self) -> Iterator[LogView]:
+        with self.database.reading() as connection:
+            yield LogView(connection, self.memo)
+
+    def signer(self, view: LogView) -> Signer:
+        """The private half of the log key that is in office."""
+        return self._signer_for(view.authority.log_key.public)
+
+    def run(self, command: Callable[[Batch], T]) -> T:
+        """Commit all that `command` appends or, if it raises, none of it."""
+        return self._perform(command).result  # type: ignore[return-value]
+
+    def append(self, command: Callable[[Batch], int]) -> Appended:
+        """As `run`, for a command that returns the index of its event, new or found."""
+        job = self._perform(command)
+        index = job.result or 0
+        if job.commit and index >= job.commit.start:
+            return Appended(job.commit.receipt(index), repeat=index < job.size_before)
+        with self.view() as view:
+            return Appended(view.receipt(index), repeat=True)
+
+    def _perform(self, command: Callable[[Batch], T]) -> _Job[T]:
+        job = _Job(command)
+        with self._turn:
+            if len(self._waiting) >= MAX_WAITING_COMMANDS:
+                raise Unavailable("Too many writes are waiting. Try again.", code="overloaded")
+            self._waiting.append(job)
+        while not job.done:
+            self._take_turn(job)
+        if job.error:
+            raise job.error
+        return job
+
+    def _take_turn(self, own: _Job[Any]) -> None:
+        with self._turn:
+            self._turn.wait_for(lambda: own.done or not self._committing)
+            if own.done:
+                return
+            jobs, self._waiting, self._committing = self._waiting, [], True
+        postponed: list[_Job[Any]] = []
+        try:
+            postponed = self._commit(jobs)
+        except BaseException as error:
+            for job in jobs:
+                job.error = job.error or error
+        finally:
+            with self._turn:
+                for job in jobs[: len(jobs) - len(postponed)]:
+                    job.done = True
+                self._waiting[:0] = postponed
+                self._committing = False
+                self._turn.notify_all()
+
+    def _commit(self, jobs: list[_Job[Any]]) -> list[_Job[Any]]:
+        """Returns the jobs that must wait for another commit."""
+        with self.database.writing(Lock.LOG) as connection:
+            batch = Batch(connection, self.memo, self.clock())
+            staged = _stage(batch, jobs)
+            if not batch.added:
+                return jobs[staged:]
+            commit = batch.write(self.signer(batch), self._last_commit)
+        self._last_commit = commit
+        for job in jobs[:staged]:
+            job.commit = commit
+        for listener in self.after_commit:
+            listener(commit)
+        return jobs[staged:]
+
+
+def _stage(batch: Batch, jobs: list[_Job[Any]]) -> int:
+    """Run commands in order, and return how many are settled."""
+    for position, job in enumerate(jobs):
+        job.size_before = batch.size
+        try:
+            job.result = job.command(batch)
+        except LedgerError as error:
+            job.error = error
+            batch.truncate(job.size_before)
+        # One key signs a whole commit, so a change of log key opens a commit of its own.
+        added = batch.added[job.size_before - batch.start :]
+        if position and any(isinstance(event.body, LogKeyChanged) for event, _ in added):
+            batch.truncate(job.size_before)
+            return position
+    return len(jobs)

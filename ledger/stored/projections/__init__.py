@@ -1,0 +1,1 @@
+"""Tables derived from the log, for reading. They can be dropped and rebuilt to the same rows."""

@@ -1,0 +1,58 @@
+"""What a stretch of the log makes out of date."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from ledger.pure import streams
+from ledger.pure.events import AnyEvent
+from ledger.pure.events.erasure import BlobsErased
+from ledger.pure.events.notes import Note
+from ledger.pure.events.roles import KeyRevoked
+from ledger.stored.database import in_groups
+from ledger.stored.log.tables import events
+from ledger.stored.log.view import LogView
+
+_MANIFEST = streams.manifest("")
+
+
+@dataclass
+class Changes:
+    manifests: set[str] = field(default_factory=set)
+    notes: set[int] = field(default_factory=set)
+
+    def include(self, found: Iterable[AnyEvent]) -> None:
+        for event in found:
+            if isinstance(event.body, Note):
+                self.notes.add(event.index)
+            for name in event.streams:
+                if name.startswith(_MANIFEST):
+                    self.manifests.add(name.removeprefix(_MANIFEST))
+                elif name.startswith("note:"):
+                    self.notes.add(int(name.removeprefix("note:")))
+
+
+def changes_since(view: LogView, start: int) -> Changes:
+    """The new events' own subjects, and those of older events that they void, restore or erase."""
+    changes = Changes()
+    new = view.events_between(start, view.size)
+    changes.include(new)
+    older: set[int] = set()
+    for event in new:
+        if isinstance(event.body, BlobsErased):
+            for digest in event.body.erased:
+                older.update(view.indices(streams.mentions(digest)))
+    if any(isinstance(e.body, KeyRevoked) and e.body.since is not None for e in new):
+        older.update(_signed_by_changed_keys(view, start))
+    for group in in_groups(sorted(older)):
+        changes.include(view.at(view.size).events(group))
+    return changes
+
+
+def _signed_by_changed_keys(view: LogView, start: int) -> Iterator[int]:
+    before, after = view.at(start).authority, view.authority
+    for key in before.standings.keys() | after.standings.keys():
+        if before.standing(key) != after.standing(key):
+            query = sa.select(events.c.idx).where(events.c.actor == key, events.c.idx < start)
+            yield from view.connection.execute(query).scalars().all()

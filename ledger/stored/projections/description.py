@@ -1,0 +1,181 @@
+"""A run as people read it: its state from the log, with the names in its manifests."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ledger.pure import display, findings, streams
+from ledger.pure.events import AnyEvent
+from ledger.pure.events.corrections import Correction, RunSuperseded
+from ledger.pure.evidence import evidence
+from ledger.pure.findings.catalogue import finding
+from ledger.pure.manifests import Manifest
+from ledger.pure.recorded import Recorded, recorded
+from ledger.pure.rerunnable import rerunnable
+from ledger.pure.runs import Run, read_run
+from ledger.stored.log.view import LogView
+
+_KINDS_OF_PART = {
+    "workload": ("WorkloadCase", "WorkloadSuite"),
+    "implementation": ("ImplementationRevision",),
+    "operation": ("OperationSpec",),
+    "protocol": ("BenchmarkProtocol",),
+    "environment": ("ExecutionEnvironment",),
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    run: Run
+    parts: dict[str, str]  # digests of the manifests that it depends on, held or not
+    manifests: dict[str, Manifest]  # "run", and those parts that can be read
+    state: dict[str, Any]  # all that does not depend on other runs
+
+    @property
+    def key(self) -> int:
+        return self.run.recorded.events[0].index
+
+
+def describe_runs(view: LogView, digests: Sequence[str]) -> list[Description]:
+    """Many at once, since each step is then one query."""
+    view.prefetch_streams(map(streams.manifest, digests))
+    named = (_named_by(recorded(view, digest)) for digest in digests)
+    view.prefetch_streams(streams.manifest(digest) for parts in named for digest in parts)
+    runs = [read_run(view, digest) for digest in digests]
+    parts = [_parts(run) for run in runs]
+    wanted = {digest for own in parts for digest in own.values()}
+    view.prefetch_streams(map(streams.manifest, wanted))
+    held = {digest: found for digest in wanted if (found := recorded(view, digest))}
+    readable = read_manifests(view, [*held.values(), *(run.recorded for run in runs)])
+    return [_describe(view, *pair, held, readable) for pair in zip(runs, parts, strict=True)]
+
+
+def read_manifests(view: LogView, wanted: Iterable[Recorded]) -> dict[str, Manifest]:
+    """By digest, each in its first version that is not erased."""
+    chosen = {}
+    for one in wanted:
+        if content := next((c for c in one.contents if c not in view.erased), None):
+            chosen[content] = one.record
+    return {
+        chosen[content].digest: Manifest(chosen[content].kind, chosen[content].digest, data)
+        for content, data in view.blobs(chosen).items()
+    }
+
+
+def _named_by(run: Recorded | None) -> Iterable[str]:
+    facts = run.record.facts if run else None
+    return (getattr(facts, part) for part in ("workload", "implementation") if hasattr(facts, part))
+
+
+def _parts(run: Run) -> dict[str, str]:
+    parts = {part: getattr(run.facts, part) for part in _KINDS_OF_PART if part != "operation"}
+    if owner := run.workload or run.implementation:
+        parts["operation"] = owner.operation
+    return parts
+
+
+def _describe(
+    view: LogView,
+    run: Run,
+    parts: dict[str, str],
+    held: dict[str, Recorded],
+    readable: dict[str, Manifest],
+) -> Description:
+    present = {
+        part: digest
+        for part, digest in parts.items()
+        if digest in held and held[digest].record.kind in _KINDS_OF_PART[part]
+    }
+    missing = [part for part in parts if part not in present]
+    present["run"] = run.digest
+    manifests = {part: readable[digest] for part, digest in present.items() if digest in readable}
+    own, operation = manifests.get("run"), manifests.get("operation")
+    workload, implementation = manifests.get("workload"), manifests.get("implementation")
+    protocol, environment = manifests.get("protocol"), manifests.get("environment")
+    names = {
+        "operation": operation and display.operation_name(operation),
+        "protocol": protocol and protocol.spec["harness"]["name"],
+        "environment": environment and environment.metadata["name"],
+        "workload": workload and display.workload_label(workload),
+        "implementation": implementation and display.implementation_name(implementation, operation),
+    }
+    rerun, corrections, first = rerunnable(run, view), run.corrections, run.recorded.event
+    state = {
+        "digest": run.digest,
+        "title": own and own.metadata.get("title", own.metadata["name"]),
+        "example": bool(own and own.metadata.get("labels", {}).get("example")),
+        "status": run.facts.status,
+        "primary": run.facts.primary,
+        "sourceNative": run.facts.source_native,
+        "metrics": own and own.spec.get("sourceNative", {}).get("metrics"),
+        "observedAt": run.facts.observed_at,
+        "hardware": rerun.hardware,
+        **{part: {"digest": parts.get(part), "name": names.get(part)} for part in _KINDS_OF_PART},
+        "source": run.recorded.source,
+        "comparisonKey": run.comparison_key,
+        "unranked": run.unranked,
+        "evidence": evidence(run),
+        "rerun": rerun,
+        "retracted": corrections.retraction is not None,
+        "retraction": _correction(view, corrections.retraction),
+        "disputed": run.disputed,
+        "dispute": _correction(view, corrections.dispute),
+        "supersededBy": corrections.superseded_by,
+        "supersession": _correction(view, corrections.supersession),
+        "supersedes": _supersedes(view, run),
+        "missing": missing,
+        "findings": _findings(view, run, manifests, missing, erased=len(manifests) < len(present)),
+        "ingested": {"index": first.index, "time": first.time, "actor": first.actor},
+        "lastCorrection": corrections.last_statement,
+        "lastChange": run.recorded.events[-1].index,
+    }
+    return Description(run, parts, manifests, msgspec.to_builtins(state))
+
+
+def _correction(view: LogView, event: AnyEvent | None) -> dict[str, Any] | None:
+    if event is None:
+        return None
+    reason = view.text(event.body.reason) if isinstance(event.body, Correction) else None
+    return {"index": event.index, "time": event.time, "actor": event.actor, "reason": reason}
+
+
+def _supersedes(view: LogView, run: Run) -> list[str]:
+    """Runs that it was said to supersede. Whether that still stands is part of their state."""
+    return sorted(
+        {
+            event.body.run
+            for event in run.recorded.events
+            if isinstance(event.body, RunSuperseded)
+            and event.body.by == run.digest
+            and event.counts(view.authority)
+        }
+    )
+
+
+def _findings(
+    view: LogView, run: Run, manifests: dict[str, Manifest], missing: list[str], *, erased: bool
+) -> list[findings.Finding]:
+    own, found = run.recorded, []
+    if "run" in manifests:
+        found = findings.run_findings(
+            manifests["run"],
+            workload=manifests.get("workload"),
+            implementation=manifests.get("implementation"),
+            operation=manifests.get("operation"),
+            protocol=manifests.get("protocol"),
+            environment=manifests.get("environment"),
+            recorded_at=own.event.time,
+        )
+    if missing:
+        found.append(findings.missing_manifest(missing))
+    if len(own.contents) > 1:
+        found.append(findings.metadata_differs())
+    if own.source and own.source.excluded:
+        found.append(findings.excluded_by_source(own.source.excluded))
+    if erased or any(blob in view.erased for record in own.records for blob in record.artifacts):
+        found.append(finding("erased-content"))
+    if own.void:
+        found.append(finding("stolen-key"))
+    return found

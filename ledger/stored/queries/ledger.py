@@ -1,0 +1,42 @@
+"""The ledger's identity, and any manifest in it."""
+
+import msgspec
+
+from ledger.errors import NotFound
+from ledger.pure.recorded import recorded
+from ledger.stored.log.view import LogView
+from ledger.stored.projections.description import read_manifests
+from ledger.stored.queries.paging import Json
+
+
+def ledger_identity(view: LogView) -> Json:
+    authority = view.authority
+    return {
+        "origin": authority.origin,
+        "size": view.size,
+        "rootKey": authority.root_key.vkey,
+        "logKey": authority.log_key.vkey,
+        "logKeys": [
+            {"from": term.start, "key": authority.log_key_at(term.start).vkey}
+            for term in authority.log_terms
+        ],
+        "checkpoint": view.checkpoint()[1],
+        "authorityHead": authority.head_statement,
+    }
+
+
+def manifest_record(view: LogView, digest: str) -> Json:
+    """`manifest` is null once every version of it is erased."""
+    found = recorded(view, digest)
+    if found is None:
+        raise NotFound(f"The ledger holds no manifest {digest}.")
+    manifest = read_manifests(view, [found]).get(digest)
+    return {
+        "digest": digest,
+        "kind": found.record.kind,
+        "index": found.event.index,
+        "manifest": manifest.document if manifest else None,
+        "contents": found.contents,
+        "artifacts": sorted({blob for record in found.records for blob in record.artifacts}),
+        "source": msgspec.to_builtins(found.source),
+    }

@@ -1,0 +1,101 @@
+"""A run's state, now or at a past size."""
+
+from collections.abc import Sequence
+
+import msgspec
+import orjson
+import sqlalchemy as sa
+
+from ledger.errors import NotFound
+from ledger.pure import findings, streams
+from ledger.pure.findings.catalogue import finding
+from ledger.pure.recorded import recorded
+from ledger.pure.runs import read_run
+from ledger.stored.database import in_groups
+from ledger.stored.log.view import LogView
+from ledger.stored.projections import tables
+from ledger.stored.projections.cohorts import Member, load_members, member_of, rank_cohort
+from ledger.stored.projections.description import describe_runs, read_manifests
+from ledger.stored.projections.runs import SHARED_LOG, log_of
+from ledger.stored.queries.notes import notes_in_state
+from ledger.stored.queries.paging import Json
+
+_KEYS: sa.BindParameter[object] = sa.bindparam("keys", expanding=True)
+_STATES = (
+    sa.select(
+        tables.states,
+        tables.members.c.rank,
+        *tables.cohorts.c["size", "ranked", "leader"],
+    )
+    .outerjoin(tables.members, tables.members.c.run == tables.states.c.run)
+    .outerjoin(tables.cohorts, tables.cohorts.c.cohort == tables.members.c.cohort)
+    .where(tables.states.c.run.in_(_KEYS))
+)
+_FINDINGS = sa.select(tables.findings).where(tables.findings.c.run.in_(_KEYS))
+
+
+def stored_states(view: LogView, keys: Sequence[int]) -> dict[int, Json]:
+    """Projected states in the order of `keys`, without their manifests and notes."""
+    codes: dict[int, list[str]] = {key: [] for key in keys}
+    for key, code in view.connection.execute(_FINDINGS, {"keys": keys}):
+        codes[key].append(code)
+    found = {}
+    for key, state, rank, size, ranked, leader in view.connection.execute(_STATES, {"keys": keys}):
+        cohort = {"size": size, "ranked": ranked, "leader": leader} if size else None
+        found[key] = _placed(orjson.loads(state), rank, cohort, codes[key])
+    return {key: found[key] for key in keys}
+
+
+def run_state(view: LogView, key: int) -> Json:
+    """`view` must be of the size that the projections cover."""
+    state = stored_states(view, [key])[key]
+    return _completed(view, state) | notes_in_state(view, state["digest"])
+
+
+def past_state(view: LogView, digest: str) -> Json:
+    """The state at the view's size, worked out from the log."""
+    if recorded(view, digest) is None:
+        raise NotFound(
+            f"Run {digest} was not yet in the ledger at size {view.size}.", code="unknown-run"
+        )
+    (described,) = describe_runs(view, [digest])
+    rank, cohort, codes = None, None, []
+    if comparison_key := described.run.comparison_key:
+        members = members_at(view, comparison_key)
+        ranking = rank_cohort(members)
+        rank = ranking.ranks.get(described.key)
+        cohort = {"size": len(members), "ranked": len(ranking.ranks), "leader": ranking.leader}
+        codes = [code for key, code in ranking.findings if key == described.key]
+    if log := log_of(described):
+        citing = sa.select(sa.func.count()).where(
+            tables.runs.c.log == log, tables.runs.c.run < view.size
+        )
+        if view.connection.execute(citing).scalar_one() >= findings.SHARED_LOG_RUNS:
+            codes.append(SHARED_LOG)
+    state = _placed(orjson.loads(orjson.dumps(described.state)), rank, cohort, codes)
+    return _completed(view, state) | notes_in_state(view, digest, past=True)
+
+
+def members_at(view: LogView, comparison_key: str) -> list[Member]:
+    """A run never leaves its cohort, so today's members include those of any past size."""
+    today = load_members(view.connection, [comparison_key])[comparison_key]
+    members = []
+    for group in in_groups([member.digest for member in today if member.run < view.size]):
+        part = view.at(view.size)
+        part.prefetch_streams(map(streams.manifest, group))
+        members += [member for digest in group if (member := member_of(read_run(part, digest)))]
+    return members
+
+
+def _placed(state: Json, rank: int | None, cohort: Json | None, codes: list[str]) -> Json:
+    own = {found["code"] for found in state["findings"]}
+    state["findings"] += [msgspec.to_builtins(finding(c)) for c in sorted(codes) if c not in own]
+    return state | {"rank": rank, "cohort": cohort}
+
+
+def _completed(view: LogView, state: Json) -> Json:
+    parts = {"run": state["digest"]} | {p: state[p]["digest"] for p in ("protocol", "environment")}
+    view.prefetch_streams(map(streams.manifest, parts.values()))
+    held = read_manifests(view, filter(None, (recorded(view, d) for d in parts.values())))
+    manifest = {part: held[d].document if d in held else None for part, d in parts.items()}
+    return state | {"manifest": manifest, "asOf": view.size}

@@ -1,0 +1,77 @@
+"""One ledger, opened from its settings: what the API, the workers and local commands share."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Self
+
+from ledger.errors import Refused, Unavailable
+from ledger.settings import Settings
+from ledger.stored import migrations
+from ledger.stored.database import Database
+from ledger.stored.home import Home
+from ledger.stored.log.view import LogView
+from ledger.stored.log.writer import Log
+from ledger.stored.projections.projector import projected_size
+
+PROJECTION_WAIT_SECONDS = 5.0
+
+
+class Ledger:
+    def __init__(
+        self, settings: Settings, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
+        """Connects to nothing yet. `open` is for a ledger that must exist."""
+        self.settings = settings
+        self.home = Home(settings)
+        self.database = Database(self.home.database_url)
+        self.log = Log(self.database, self.home.log_signer, clock)
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        ledger = cls(settings)
+        revision = ledger.revision()
+        if revision is None:
+            raise Refused(
+                f"There is no ledger in {ledger.database}. Run `kledger init`, or set KLEDGER_HOME "
+                "or KLEDGER_URL to one that exists.",
+                code="no-ledger",
+            )
+        migrations.require_current(revision)
+        return ledger
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def revision(self) -> str | None:
+        """Of the database's schema. None where there is none, and then no file is made."""
+        if self.database.path and not self.database.path.exists():
+            return None
+        with self.database.reading() as connection:
+            return migrations.stored_revision(connection)
+
+    def require_log_key(self) -> None:
+        with self.log.view() as view:
+            self.log.signer(view)
+
+    @contextmanager
+    def projected(self, min_size: int = 0) -> Iterator[LogView]:
+        """A view of just what the projections cover, once that is at least `min_size`."""
+        deadline, pause = time.monotonic() + PROJECTION_WAIT_SECONDS, 0.005
+        while True:
+            with self.database.reading() as connection:
+                size = projected_size(connection) or 0
+                if size >= max(min_size, 1):
+                    yield LogView(connection, self.log.memo, size)
+                    return
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"The projections cover {size} events, not yet {max(min_size, 1)}. Try again.",
+                    code="projections-behind",
+                )
+            time.sleep(pause)
+            pause = min(pause * 2, 0.1)
