@@ -1,0 +1,35 @@
+"""The application factory."""
+
+from flask import Flask
+
+from api import problems, routes
+from api.context import Service
+from api.routing import ENDPOINTS
+from ledger.settings import Settings
+from ledger.stored.service import Ledger
+
+MAX_BODY_BYTES = 128 * 1024  # routes that take files allow more
+
+
+def create_app(ledger: Ledger | None = None, *, embedded: bool = False) -> Flask:
+    """Serve `ledger`, by default the one that the environment names.
+
+    `embedded` is for commands that act on a home: they call the application in their own process,
+    have no quotas, and project for themselves instead of waking a worker.
+    """
+    ledger = ledger or Ledger.open(Settings.from_environment())
+    if not embedded:
+        from ledger.stored.broker import Waker
+
+        ledger.require_log_key()
+        ledger.log.after_commit.append(Waker(ledger.home).wake)
+        ledger.database.close()  # a server may fork now, and must not share connections
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.url_map.merge_slashes = False  # fingerprints can hold "//"
+    app.extensions["kledger"] = Service(ledger, embedded)
+    problems.install(app)
+    routes.load()
+    for endpoint in ENDPOINTS:
+        app.add_url_rule(endpoint.rule, endpoint.name, endpoint.serve, methods=[endpoint.method])
+    return app

@@ -1,0 +1,49 @@
+"""What a route needs of the ledger that it serves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from flask import current_app
+
+from ledger.stored.commands.quotas import Quotas
+from ledger.stored.log.view import LogView
+from ledger.stored.projections.projector import catch_up
+from ledger.stored.service import Ledger
+
+
+@dataclass(frozen=True)
+class Service:
+    ledger: Ledger
+    embedded: bool
+
+    @property
+    def quotas(self) -> Quotas | None:
+        return None if self.embedded else Quotas(self.ledger.settings)
+
+    def settle(self) -> None:
+        if self.embedded:
+            catch_up(self.ledger.log)
+
+
+def service() -> Service:
+    found: Service = current_app.extensions["kledger"]
+    return found
+
+
+@contextmanager
+def projected(min_size: int = 0) -> Iterator[LogView]:
+    """For reads that need projections. It may lag the log, but never `min_size`."""
+    service().settle()
+    with service().ledger.projected(min_size) as view:
+        yield view
+
+
+@contextmanager
+def logged(min_size: int = 0) -> Iterator[LogView]:
+    """For reads of the log alone, which is never behind. `min_size` still waits for projections."""
+    if min_size:
+        with projected(min_size):
+            pass
+    with service().ledger.log.view() as view:
+        yield view

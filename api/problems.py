@@ -1,0 +1,66 @@
+"""Every error as an RFC 9457 problem document."""
+
+from http import HTTPStatus
+
+from flask import Flask, Response, request
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from api.routing import json_response
+from ledger import errors
+from ledger.errors import LedgerError
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUS_OF_ERROR: dict[type, int] = {
+    errors.Refused: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Erased: 410,
+    errors.TooLarge: 413,
+    errors.RateLimited: 429,
+    errors.Unavailable: 503,
+    LedgerError: 500,
+}
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(LedgerError, ledger_problem)
+    app.register_error_handler(HTTPException, _http_problem)
+
+
+def status_of(error: LedgerError) -> int:
+    return next(_STATUS_OF_ERROR[kind] for kind in type(error).__mro__ if kind in _STATUS_OF_ERROR)
+
+
+def ledger_problem(error: LedgerError) -> Response:
+    response = _problem(status_of(error), error)
+    if isinstance(error, errors.RateLimited):
+        response.headers["Retry-After"] = str(error.retry_after)
+    elif isinstance(error, errors.Unavailable):
+        response.headers["Retry-After"] = "1"
+    return response
+
+
+def _http_problem(error: HTTPException) -> Response:
+    """Flask's own errors, and unexpected exceptions, which it has logged by now."""
+    status, detail = error.code or 500, error.description or ""
+    if isinstance(error, RequestEntityTooLarge):
+        detail = f"This route takes a body of {request.max_content_length:,} bytes at most."
+    code = HTTPStatus(status).phrase.lower().replace(" ", "-")
+    response = _problem(status, LedgerError(detail, code="too-large" if status == 413 else code))
+    response.headers.extend((k, v) for k, v in error.get_headers() if k != "Content-Type")
+    return response
+
+
+def _problem(status: int, error: LedgerError) -> Response:
+    document = {
+        "type": f"urn:kernel-ledger:problem:{error.code}",
+        "title": error.code.replace("-", " ").capitalize(),
+        "status": status,
+        "detail": error.message,
+        "code": error.code,
+        "errors": [problem._asdict() for problem in error.problems],
+    }
+    return json_response(document, status, MEDIA_TYPE)

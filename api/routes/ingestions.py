@@ -1,0 +1,42 @@
+"""Taking an ingester's files."""
+
+import tempfile
+from pathlib import Path
+
+from flask import Response, request
+
+from api.context import logged, service
+from api.routing import API, post
+from api.schemas.writes import IngestionReceipt
+from api.signed import posted, receipt_reply
+from ledger.errors import Refused
+from ledger.pure import uploads
+from ledger.pure.events.ingestion import IngestionAccepted
+from ledger.pure.preparation import Spool, prepare, reader_options
+from ledger.pure.sources import read
+from ledger.stored.commands.ingest import ingest
+from ledger.stored.commands.submit import rehearse
+
+
+@post(f"{API}/ingestions", uploads.MEDIA_TYPE, {200: IngestionReceipt, 201: IngestionReceipt})
+def ingest_files() -> Response:
+    """Ingest files.
+
+    The body is a ustar archive of `envelope.json`, `names.json`, `files/0`, `files/1` and so on.
+    The server reads the files itself, and refuses them unless they give the signed Merkle root.
+    """
+    ledger = service().ledger
+    if request.mimetype != uploads.MEDIA_TYPE:
+        raise Refused(f"An ingestion is posted as {uploads.MEDIA_TYPE}. `kledger ingest` does so.")
+    request.max_content_length = ledger.settings.max_upload_bytes
+    upload = uploads.Upload(request.stream)
+    signed = posted(IngestionAccepted, data=upload.envelope()).request
+    with logged() as view:
+        rehearse(view, signed)  # only an ingester gets to use the disk and the readers
+    options = reader_options(**signed.body.options)
+    with tempfile.TemporaryDirectory() as folder, Spool() as spool:
+        readings = read(upload.save_files(len(signed.body.files), Path(folder)), options)
+        if len(readings) != 1:
+            raise Refused("These files do not belong together. Send each group by itself.")
+        ingested = ingest(ledger.log, signed, prepare(readings[0], options, spool))
+    return receipt_reply(ingested.appended, ingested.to_json())

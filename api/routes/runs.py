@@ -1,0 +1,103 @@
+"""Reading runs and their rankings."""
+
+from collections.abc import Iterator
+
+from flask import Response
+
+from api.context import projected
+from api.routing import API, get
+from api.schemas import runs as schemas
+from api.schemas.common import PageQuery
+from api.schemas.log import Trail, TrailQuery
+from ledger.stored.queries import cohorts, events, export, notes, runs, states
+from ledger.stored.queries.paging import Json
+from ledger.stored.queries.resolve import resolve_run, size_at
+from ledger.stored.queries.runs import RunFilter
+
+
+@get(f"{API}/runs", schemas.RunPage, schemas.RunListQuery)
+def list_runs(min_size: int, cursor: str | None, limit: int, **wanted: str) -> Json:
+    """Runs, the latest to be ingested first."""
+    with projected(min_size) as view:
+        return runs.list_runs(view, RunFilter(**wanted), cursor, limit)
+
+
+@get(f"{API}/runs/<path:run>", schemas.RunState, schemas.RunQuery)
+def show_run(run: str, min_size: int, at: str | None = None) -> Json:
+    """A run's state, now or in the past."""
+    with projected(min_size) as view:
+        key, digest = resolve_run(view, run)
+        if at is None:
+            return states.run_state(view, key)
+        return states.past_state(view.at(size_at(view, at)), digest)
+
+
+@get(f"{API}/runs/<path:run>/trail", Trail, TrailQuery)
+def show_trail(
+    run: str, min_size: int, cursor: str | None, limit: int, at: str | None = None
+) -> Json:
+    """Every event that bears on a run, oldest first."""
+    with projected(min_size) as view:
+        _, digest = resolve_run(view, run)
+        return events.trail(view.at(size_at(view, at)) if at else view, digest, cursor, limit)
+
+
+@get(f"{API}/runs/<path:run>/attestations", schemas.NotePage, PageQuery)
+def list_notes(run: str, min_size: int, cursor: str | None, limit: int) -> Json:
+    """A run's attestations and reports, newest first, whatever became of them."""
+    with projected(min_size) as view:
+        return notes.list_notes(view, resolve_run(view, run)[1], cursor, limit)
+
+
+@get(f"{API}/runs/<path:run>/preview", schemas.Preview, schemas.PreviewQuery)
+def preview_correction(run: str, min_size: int, correction: str, by: str | None = None) -> Json:
+    """The ranks that a correction would change.
+
+    It is unsigned, so that a preview never hands the server a correction that it could append.
+    """
+    with projected(min_size) as view:
+        more = {"by": resolve_run(view, by)[1]} if by else {}
+        ranks = cohorts.preview_correction(view, correction, resolve_run(view, run)[1], **more)
+        return {"ranks": ranks, "dryRun": True}
+
+
+@get(f"{API}/cohorts/<comparison_key>", schemas.Cohort, PageQuery)
+def show_cohort(comparison_key: str, min_size: int, cursor: str | None, limit: int) -> Json:
+    """A cohort's ranking: best first, then the runs that do not rank."""
+    with projected(min_size) as view:
+        return cohorts.cohort_ranking(view, comparison_key, cursor, limit)
+
+
+@get(f"{API}/records", schemas.RecordPage, schemas.RecordsQuery)
+def list_records(min_size: int, cursor: str | None, limit: int, cohort: str | None = None) -> Json:
+    """The history of records, latest first."""
+    with projected(min_size) as view:
+        return cohorts.list_records(view, cohort, cursor, limit)
+
+
+@get(f"{API}/findings", schemas.FindingPage, schemas.RunFilterQuery)
+def sum_findings(min_size: int, **wanted: str) -> Json:
+    """How many runs have each finding."""
+    with projected(min_size) as view:
+        return runs.sum_findings(view, RunFilter(**wanted))
+
+
+@get(f"{API}/export", "application/jsonl text/csv", schemas.ExportQuery)
+def export_runs(min_size: int, format: str, **wanted: str) -> Response:
+    """Runs as JSONL manifests that ingest again, or as CSV."""
+    write = export.export_csv if format == "csv" else export.export_manifests
+    run_filter = RunFilter(**wanted)
+
+    def pieces() -> Iterator[bytes]:
+        with projected(min_size) as view:
+            run_filter.conditions()
+            yield b""
+            yield from write(view, run_filter)
+
+    content = pieces()
+    next(content)  # errors so far can still become a problem document
+    return Response(
+        content,
+        mimetype="text/csv" if format == "csv" else "application/jsonl",
+        headers={"Content-Disposition": f"attachment; filename=runs.{format}"},
+    )

@@ -1,0 +1,84 @@
+"""Declares a route once, for Flask and for the OpenAPI document alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import orjson
+from flask import Response, request
+from marshmallow import Schema, ValidationError
+
+from ledger.errors import Problem, Refused
+
+API = "/api/v1"
+JSON = "application/json"
+
+View = TypeVar("View", bound=Callable[..., Any])
+# A schema describes JSON. A bare media type stands for content of any other kind.
+Content = type[Schema] | str
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    rule: str
+    view: Callable[..., Any]  # its docstring describes the route
+    query: Schema | None
+    body: Content | None
+    replies: Mapping[int, Content] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.view.__name__
+
+    def serve(self, **path: Any) -> Response:
+        if any("\0" in str(value) for value in (*path.values(), *request.args.values())):
+            raise Refused("The address holds a NUL character.")
+        given = {name: value for name, value in request.args.items() if value}
+        result = self.view(**path, **(validated(self.query, given) if self.query else {}))
+        return result if isinstance(result, Response) else json_response(result)
+
+
+ENDPOINTS: list[Endpoint] = []
+
+
+def get(rule: str, reply: Content, query: type[Schema] | None = None) -> Callable[[View], View]:
+    """The view takes the path's and the query's fields as keywords."""
+    return _declare("GET", rule, query, None, {200: reply})
+
+
+def post(
+    rule: str, body: Content, replies: Mapping[int, Content], query: type[Schema] | None = None
+) -> Callable[[View], View]:
+    return _declare("POST", rule, query, body, replies)
+
+
+def json_response(value: Any, status: int = 200, mimetype: str = JSON) -> Response:
+    """Replies are not dumped through their schemas, which is slow. Tests hold them to those."""
+    return Response(orjson.dumps(value), status, mimetype=mimetype)
+
+
+def validated(schema: Schema, given: Any) -> dict[str, Any]:
+    try:
+        loaded: dict[str, Any] = schema.load(given)
+    except ValidationError as error:
+        problems = [
+            Problem(str(name)[:80], " ".join(said) if isinstance(said, list) else "Not valid.")
+            for name, said in list(error.messages_dict.items())[:20]
+        ]
+        raise Refused("The request is not valid.", problems=problems) from None
+    return loaded
+
+
+def _declare(
+    method: str,
+    rule: str,
+    query: type[Schema] | None,
+    body: Content | None,
+    replies: Mapping[int, Content],
+) -> Callable[[View], View]:
+    def register(view: View) -> View:
+        ENDPOINTS.append(Endpoint(method, rule, view, query() if query else None, body, replies))
+        return view
+
+    return register

@@ -1,0 +1,1 @@
+"""marshmallow schemas: they validate requests, and describe replies for OpenAPI."""

@@ -1,0 +1,137 @@
+"""The ledger, its events, keys and manifests."""
+
+from marshmallow import Schema, fields, validate
+
+from api.schemas.common import (
+    Page,
+    PageQuery,
+    Signer,
+    flag,
+    many,
+    mapping,
+    one,
+    options,
+    parameter,
+    text,
+    texts,
+    whole,
+)
+from api.schemas.runs import EventMark, Note, RunQuery, SourceClaim
+from ledger.stored.queries.events import TRAIL_LIMIT
+
+MAX_LOOKUP = 1000
+
+
+class TrailQuery(RunQuery, PageQuery):
+    limit = fields.Integer(load_default=TRAIL_LIMIT, validate=validate.Range(1, TRAIL_LIMIT))
+
+
+class FeedQuery(PageQuery):
+    event_type = parameter("Only events of this type.", "type")
+    actor = parameter("Only events of this key.")
+    order = parameter("By default, oldest first.", choices=("oldest", "newest"))
+
+
+class LogKeyTerm(Schema):
+    start = fields.Integer(data_key="from", **options("The first index that it signs."))
+    key = text()
+
+
+class Ledger(Schema):
+    origin = text()
+    size = whole()
+    rootKey = text("A signed-note verifier key.")
+    logKey = text("A signed-note verifier key.")
+    logKeys = many(LogKeyTerm)
+    checkpoint = text()
+    authorityHead = text("The statement that the next change of authority names as previous.")
+
+
+class Receipt(Schema):
+    index = whole()
+    entry = text("The log entry, in base64.")
+    checkpoint = text("A signed note.")
+    proof = texts("Base64 hashes, the leaf's sibling first.")
+
+
+class IngestedFile(Schema):
+    name = text(null=True)
+    digest = text()
+
+
+class Event(EventMark):
+    v = whole("The format's version.")
+    type = text()
+    streams = mapping("Each of its streams, with the index of that stream's previous event.")
+    body = mapping()
+    statement = text("The digest of what the actor signed.", required=False)
+    signature = text(required=False)
+    summary = text()
+    signer = one(Signer)
+    void = flag("Whether it rests on a key that is declared stolen.")
+    erased = texts("Its blobs that have been erased.")
+    reason = text(null=True, required=False)
+    name = text(null=True, required=False)
+    note = one(Note, required=False)
+    file = one(IngestedFile, required=False)
+    files = many(IngestedFile, required=False)
+
+
+class FeedEvent(Event):
+    entry = text("The log entry, in base64.")
+
+
+class EventInFull(Event):
+    receipt = one(Receipt)
+    envelope = mapping("The DSSE envelope that the actor signed.", null=True)
+
+
+class Feed(Page):
+    items = many(FeedEvent)
+
+
+class Trail(Page):
+    run = text()
+    events = many(Event, "Oldest first.")
+
+
+class Key(Signer):
+    fingerprint = text()
+    publicKey = text()
+    nameDigest = text(null=True)
+    registered = whole("The index of the event that introduced it.", null=True)
+    status = text("`active`, `rotated`, `revoked` or `stolen`.")
+    roles = texts()
+    everMaintainer = flag("If so, only the root key and the key itself can revoke it.")
+    operator = text(null=True)
+    vouchedBy = text(null=True)
+    ended = whole(null=True)
+    stolenSince = whole(null=True)
+    predecessor = text(null=True)
+    successor = text(null=True)
+
+
+class KeyPage(Page):
+    items = many(Key)
+
+
+class ManifestRecord(Schema):
+    digest = text()
+    kind = text()
+    index = whole()
+    manifest = mapping("Null once erased.", null=True)
+    contents = texts("The blobs that hold its versions, which differ in `metadata` alone.")
+    artifacts = texts()
+    source = one(SourceClaim, null=True)
+
+
+class Digests(Schema):
+    digests = fields.List(
+        fields.String(validate=validate.Regexp(r"^sha256:[0-9a-f]{64}$")),
+        required=True,
+        validate=validate.Length(max=MAX_LOOKUP),
+    )
+
+
+class Health(Schema):
+    ok = flag()

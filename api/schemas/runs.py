@@ -1,0 +1,228 @@
+"""Runs, cohorts and records."""
+
+from typing import get_args
+
+from marshmallow import Schema, fields, validate
+
+from api.schemas.common import (
+    Page,
+    PageQuery,
+    ReadQuery,
+    Signer,
+    flag,
+    many,
+    mapping,
+    number,
+    one,
+    parameter,
+    text,
+    texts,
+    whole,
+)
+from ledger.pure.evidence import LEVELS
+from ledger.pure.findings import CODES
+from ledger.pure.manifests.facts import Status
+from ledger.stored.queries.cohorts import CORRECTIONS
+
+
+class RunFilterQuery(ReadQuery):
+    operation = parameter("An operation's name or digest.")
+    hardware = parameter("Whole words of a product or architecture, such as B200 or sm_90.")
+    source = parameter("A source's slug, such as sol-execbench.")
+    status = parameter("The run's own status.", choices=get_args(Status))
+    level = parameter("The evidence level.", choices=LEVELS)
+    finding = parameter("A finding's code.", choices=CODES)
+    q = parameter("Words that start words of the run's names.")
+    since = parameter("Observed at or after this date or time.")
+
+
+class RunListQuery(RunFilterQuery, PageQuery):
+    pass
+
+
+class ExportQuery(RunFilterQuery):
+    format = fields.String(load_default="jsonl", validate=validate.OneOf(["jsonl", "csv"]))
+
+
+class RunQuery(ReadQuery):
+    at = parameter("A past log size, date or time.")
+
+
+class PreviewQuery(ReadQuery):
+    correction = fields.String(required=True, validate=validate.OneOf(list(CORRECTIONS)))
+    by = parameter("For a supersession, the newer run.")
+
+
+class RecordsQuery(PageQuery):
+    cohort = parameter("Only this comparison key.")
+
+
+class Primary(Schema):
+    metric = text()
+    statistic = text()
+    unit = text()
+    value = number()
+    sampleCount = whole(required=False)
+    low = number("Of the 95% interval.", required=False)
+    high = number("Of the 95% interval.", required=False)
+
+
+class Part(Schema):
+    digest = text(null=True)
+    name = text("Null until that manifest is ingested.", null=True)
+
+
+class SourceClaim(Schema):
+    name = text()
+    upstreamId = text(required=False)
+    externalId = text(required=False)
+    publishedAt = text(required=False)
+    rank = whole("The source's own rank, not the ledger's.", required=False)
+    excluded = text("Why the source does not rank the run.", required=False)
+
+
+class Evidence(Schema):
+    level = fields.String(required=True, validate=validate.OneOf(LEVELS))
+    reasons = texts()
+    next = texts("What would raise the level.")
+    policy = whole("The version of the evidence policy.")
+
+
+class Rerunnable(Schema):
+    possible = flag()
+    missing = texts()
+    hardware = text("The product that a runner needs.", null=True)
+
+
+class EventMark(Schema):
+    index = whole()
+    time = text()
+    actor = text("A key's fingerprint.")
+
+
+class CorrectionMark(EventMark):
+    reason = text(null=True)
+
+
+class Finding(Schema):
+    code = text()
+    message = text()
+
+
+class CohortSize(Schema):
+    size = whole()
+    ranked = whole()
+    leader = text("The digest of the best run.", null=True)
+
+
+class RunSummary(Schema):
+    digest = text()
+    title = text(null=True)
+    example = flag("Whether the run is labelled as an example, not a measurement.")
+    status = text()
+    primary = one(Primary, null=True)
+    sourceNative = flag()
+    metrics = mapping("The source's own metrics.", null=True)
+    observedAt = text()
+    hardware = text(null=True)
+    operation = one(Part)
+    workload = one(Part)
+    implementation = one(Part)
+    protocol = one(Part)
+    environment = one(Part)
+    source = one(SourceClaim, null=True)
+    comparisonKey = text(null=True)
+    rank = whole(null=True)
+    unranked = text("Why the run has no rank.", null=True)
+    cohort = one(CohortSize, null=True)
+    evidence = one(Evidence)
+    rerun = one(Rerunnable)
+    retracted = flag()
+    retraction = one(CorrectionMark, null=True)
+    disputed = flag()
+    dispute = one(CorrectionMark, null=True)
+    supersededBy = text(null=True)
+    supersession = one(CorrectionMark, null=True)
+    supersedes = texts()
+    missing = texts("Manifests that the run names and the ledger lacks.")
+    findings = many(Finding)
+    ingested = one(EventMark)
+    lastCorrection = text("The statement that the next correction names as previous.", null=True)
+    lastChange = whole("The index of the last record, correction or rerun event.")
+
+
+class Note(EventMark):
+    type = text("An attestation's type, or `issue` for a report.")
+    status = text("`standing`, `withdrawn`, `hidden` or `void`.")
+    erased = flag()
+    signer = one(Signer)
+    statement = text()
+    note = text(null=True)
+    observedNs = number(null=True)
+    environment = text(null=True)
+    evidenceUrl = text(null=True)
+
+
+class RunManifests(Schema):
+    run = mapping(null=True)
+    protocol = mapping(null=True)
+    environment = mapping(null=True)
+
+
+class RunState(RunSummary):
+    manifest = one(RunManifests, "Null where one is missing or erased.")
+    attestations = many(Note, "The latest that stand, oldest first.")
+    reports = many(Note, "The latest reported issues that stand.")
+    noteCounts = mapping("How many notes of each type stand.")
+    asOf = whole("The log size that this reflects.")
+
+
+class RunPage(Page):
+    items = many(RunSummary)
+
+
+class NotePage(Page):
+    items = many(Note)
+
+
+class Cohort(RunPage):
+    comparisonKey = text()
+    size = whole()
+    ranked = whole()
+
+
+class Record(Schema):
+    comparisonKey = text()
+    run = text()
+    at = text("When the run was observed.")
+    title = text(null=True)
+    primary = one(Primary)
+    operation = one(Part)
+    hardware = text(null=True)
+    previousRun = text(null=True)
+    previousPrimary = one(Primary, null=True)
+
+
+class RecordPage(Page):
+    items = many(Record)
+
+
+class FindingCount(Schema):
+    code = text()
+    runs = whole()
+    meaning = text()
+
+
+class FindingPage(Page):
+    items = many(FindingCount)
+
+
+class RankChange(Schema):
+    run = text()
+    before = whole(null=True)
+    after = whole(null=True)
+
+
+class Preview(Schema):
+    ranks = many(RankChange)
+    dryRun = flag()

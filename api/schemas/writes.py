@@ -1,0 +1,44 @@
+"""Signed requests, and what they are answered with."""
+
+from marshmallow import EXCLUDE, Schema, fields, validate
+
+from api.schemas.common import (
+    many,
+    options,
+    text,
+    texts,
+    whole,
+)
+from api.schemas.log import Receipt
+
+
+class Signature(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    keyid = text("The key's fingerprint.", required=False, null=True)
+    sig = text()
+
+
+class SignedRequest(Schema):
+    """A DSSE envelope around an in-toto statement."""
+
+    class Meta:
+        unknown = EXCLUDE
+
+    payload = text()
+    payloadType = text()
+    signatures = many(Signature)
+    blobs = fields.List(
+        fields.String(),
+        validate=validate.Length(max=256),
+        **options("In base64, each blob that the statement names by digest.", required=False),
+    )
+
+
+class IngestionReceipt(Receipt):
+    added = whole("Manifests with a new digest.")
+    existing = whole()
+    recorded = whole("Events appended for manifests.")
+    runs = texts("The input's kernel runs, in order.")
+    size = whole("The log's size afterwards.")

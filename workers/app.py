@@ -1,0 +1,29 @@
+"""The Celery application. Tasks are thin: a message only says "look at the log"."""
+
+from functools import cache
+
+from ledger.settings import Settings
+from ledger.stored.broker import PROJECT_TASK, celery_app
+from ledger.stored.home import Home
+from ledger.stored.projections.projector import catch_up
+from ledger.stored.service import Ledger
+
+SWEEP_SECONDS = 2.0
+
+app = celery_app(Home(Settings.from_environment()))
+# The sweep makes a lost message harmless, and picks up what local commands appended.
+app.conf.beat_schedule = {
+    "sweep": {"task": PROJECT_TASK, "schedule": SWEEP_SECONDS, "options": {"expires": 60}}
+}
+app.conf.beat_scheduler = "celery.beat:Scheduler"  # it has nothing worth keeping on disk
+
+
+@cache
+def _ledger() -> Ledger:
+    """Opened on first use, in the process that runs the task."""
+    return Ledger.open(Settings.from_environment())
+
+
+@app.task(name=PROJECT_TASK)  # type: ignore[untyped-decorator]
+def project() -> None:
+    catch_up(_ledger().log)
