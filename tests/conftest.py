@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
     "tests.support.servers",
+    "tests.support.ledgers",
 ]
 
 settings.register_profile(

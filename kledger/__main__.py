@@ -1,0 +1,3 @@
+from kledger.cli import main
+
+main()

@@ -1,0 +1,179 @@
+"""HTTP with retries. Every request is safe to repeat, since a repeat gets the first receipt."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Self
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from keys.ed25519 import Signer
+from keys.errors import KeyMaterialError
+from keys.files import load_signer
+from ledger import errors
+from ledger.errors import LedgerError, Problem, Refused, Unavailable
+
+Json = dict[str, Any]
+API = "/api/v1"
+
+_ERROR_OF_STATUS: dict[int, type[LedgerError]] = {
+    400: errors.Refused,
+    401: errors.Unauthenticated,
+    403: errors.Forbidden,
+    404: errors.NotFound,
+    409: errors.Conflict,
+    410: errors.Erased,
+    413: errors.TooLarge,
+}
+
+
+class Connection:
+    def __init__(
+        self,
+        url: str,
+        key: Signer | str | os.PathLike[str] | None = None,
+        *,
+        verify_receipts: bool = True,
+        retries: int = 3,
+        timeout: float = 60,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        """`key` signs writes. It is a signer, or the path of a key file."""
+        self.url = url.rstrip("/")
+        self.verify_receipts = verify_receipts
+        self._key = _load(key) if isinstance(key, str | os.PathLike) else key
+        self._retries = retries
+        self._seen_size = 0  # reads wait for this size, so that they see what came before them
+        try:
+            self._http = httpx.Client(base_url=self.url, timeout=timeout, transport=transport)
+        except httpx.InvalidURL as error:
+            raise Refused(f"The ledger's address is not valid: {error}") from None
+        self._shown_url = str(self._http.base_url.copy_with(userinfo=b""))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    @property
+    def signer(self) -> Signer:
+        if self._key is None:
+            raise Refused("This takes a key to sign with.", code="no-key")
+        return self._key
+
+    def ledger(self) -> Json:
+        """The ledger's origin, size and keys, as it states them now."""
+        identity = self._json("GET", f"{API}/ledger")
+        self._saw(identity["size"])
+        return identity
+
+    def _saw(self, size: int) -> None:
+        self._seen_size = max(self._seen_size, size)
+
+    def _get(self, path: str, **query: object) -> Json:
+        return self._json("GET", API + path, params=self._fresh(query))
+
+    def _fresh(self, query: dict[str, object]) -> dict[str, object]:
+        if not self._seen_size:
+            self.ledger()
+        given = {name: value for name, value in query.items() if value is not None}
+        return given | {"minSize": self._seen_size}
+
+    def _post(self, path: str, document: Json) -> Json:
+        headers = {"Content-Type": "application/json"}
+        return self._json("POST", API + path, content=orjson.dumps(document), headers=headers)
+
+    def _pages(self, path: str, member: str = "items", **query: object) -> Iterator[Json]:
+        while True:
+            page = self._get(path, **query)
+            yield from page[member]
+            if page["next"] is None:
+                return
+            query["cursor"] = page["next"]
+
+    def _json(self, method: str, path: str, **options: Any) -> Json:
+        with self._open(method, path, **options) as response:
+            try:
+                document = orjson.loads(response.read())
+            except orjson.JSONDecodeError:
+                document = None
+        if not isinstance(document, dict):
+            raise Unavailable(f"{self._shown_url} does not answer as a Kernel Ledger does.")
+        return document
+
+    @contextmanager
+    def _open(
+        self, method: str, path: str, upload: IO[bytes] | None = None, **options: Any
+    ) -> Iterator[httpx.Response]:
+        """A successful response, not yet read. `upload` is a body that is sent from its start."""
+        try:
+            response = self._send(method, path, upload, options)
+            try:
+                yield response
+            finally:
+                response.close()
+        except httpx.HTTPError as error:
+            raise self._unreachable(error) from None
+
+    def _send(
+        self, method: str, path: str, upload: IO[bytes] | None, options: dict[str, Any]
+    ) -> httpx.Response:
+        for attempt in range(self._retries + 1):
+            if upload:
+                upload.seek(0)
+                options["content"] = upload
+            try:
+                request = self._http.build_request(method, path, **options)
+                response = self._http.send(request, stream=True)
+                if response.is_success:
+                    return response
+                response.read()
+                failure = self._error_in(response)
+                if response.status_code not in (502, 503, 504):
+                    break
+            except httpx.TransportError as error:
+                failure = self._unreachable(error)
+            if attempt < self._retries:
+                time.sleep(0.25 * 2**attempt)
+        raise failure
+
+    def _error_in(self, response: httpx.Response) -> LedgerError:
+        status = response.status_code
+        try:
+            problem = orjson.loads(response.content)
+            message, code = str(problem["detail"]), str(problem["code"])
+            problems = [Problem(str(p["where"]), str(p["detail"])) for p in problem["errors"]]
+        except (ValueError, KeyError, TypeError):
+            # Not the ledger speaking: a proxy's 404 does not mean that a run is absent.
+            return Unavailable(f"{self._shown_url} answered HTTP {status}, not as a ledger does.")
+        if status == 429:
+            wait = response.headers.get("Retry-After", "")
+            return errors.RateLimited(message, retry_after=int(wait) if wait.isdecimal() else 60)
+        kind = errors.CheckFailed if code == "check-failed" else _ERROR_OF_STATUS.get(status)
+        return (kind or Unavailable)(message, code=code, problems=problems)
+
+    def _unreachable(self, error: httpx.HTTPError) -> Unavailable:
+        cause = str(error) or type(error).__name__
+        return Unavailable(f"Cannot reach {self._shown_url}: {cause}", code="unreachable")
+
+
+def segment(text: str) -> str:
+    """Users' text as one part of a path."""
+    if not text.strip(" ./"):
+        raise Refused(f"{text!r} names nothing.")
+    return quote(text.lstrip("/"), safe=":", errors="replace")
+
+
+def _load(path: str | os.PathLike[str]) -> Signer:
+    try:
+        return load_signer(Path(path).expanduser())
+    except KeyMaterialError as error:
+        raise Refused(str(error), code="bad-key") from None

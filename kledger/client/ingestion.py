@@ -1,0 +1,60 @@
+"""Ingesting files. They are read here first, since the signature commits to what they hold."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from itertools import islice
+
+from kledger.client.connection import API, Json
+from kledger.client.signing import SigningCalls
+from ledger.pure import uploads
+from ledger.pure.preparation import Prepared, Spool, prepare_all, reader_options, summed
+from ledger.pure.sources import collect
+
+_LOOKUP = 1000
+
+
+class IngestionCalls(SigningCalls):
+    def ingest(
+        self,
+        *paths: str | os.PathLike[str],
+        harness: str | None = None,
+        revision: str | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        """Ingest files and folders. If any fails validation, nothing is sent."""
+        options = reader_options(harness=harness, revision=revision)
+        notes: list[str] = []
+        with Spool() as spool:
+            files = collect([os.fspath(path) for path in paths], None)
+            prepared = prepare_all(files, options, spool, notes.append)
+            outcome = self.preview(prepared) if dry_run else summed(map(self.upload, prepared))
+        return outcome | {"notes": notes}
+
+    def upload(self, prepared: Prepared) -> Json:
+        envelope = self._envelope(prepared.body)
+        with tempfile.TemporaryFile() as archive:
+            uploads.write_upload(archive, envelope, prepared.reading.files)
+            headers = {"Content-Type": uploads.MEDIA_TYPE, "Content-Length": str(archive.tell())}
+            # The reply comes once everything is appended, which takes longer the more there is.
+            timeout = 60 + prepared.body.count / 100
+            reply = self._json(
+                "POST", f"{API}/ingestions", upload=archive, headers=headers, timeout=timeout
+            )
+        self._saw(reply["size"])
+        return self._checked(reply, envelope)
+
+    def preview(self, prepared: Sequence[Prepared]) -> Json:
+        """What ingesting would add."""
+        kinds = {r.digest: r.kind for one in prepared for block in one.blocks() for r, _ in block}
+        remaining = iter(list(kinds))
+        while digests := list(islice(remaining, _LOOKUP)):
+            for held in self._post("/lookups", {"digests": digests})["digests"]:
+                kinds.pop(held, None)
+        return {
+            "added": len(kinds),
+            "existing": sum(one.body.count for one in prepared) - len(kinds),
+            "runs": list(dict.fromkeys(run for one in prepared for run in one.runs)),
+            "new": [{"digest": digest, "kind": kind} for digest, kind in kinds.items()],
+            "dryRun": True,
+        }

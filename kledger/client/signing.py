@@ -1,0 +1,99 @@
+"""Signs statements here, sends them, and verifies the receipts that come back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from keys.dsse import Envelope
+from keys.encoding import b64
+from keys.errors import KeyMaterialError
+from keys.notes import NoteKey
+from kledger.client.connection import Json
+from kledger.client.reads import ReadCalls
+from ledger.errors import CheckFailed, Conflict, Refused
+from ledger.pure.canonical import digest_bytes
+from ledger.pure.checkpoint import parse_unverified
+from ledger.pure.events import SignedBody
+from ledger.pure.events.base import identity
+from ledger.pure.events.notes import Note, NoteChange
+from ledger.pure.events.offices import AuthorityChange
+from ledger.pure.events.registration import KeyRegistered
+from ledger.pure.receipts import Receipt, verify_receipt
+from ledger.pure.statements import parse_statement, sign_statement
+
+_RACES_TRIED = 5
+
+
+class SigningCalls(ReadCalls):
+    def submit(self, request: Json) -> Json:
+        """Send a signed request that was made elsewhere, and return its receipt."""
+        try:
+            envelope = Envelope.from_dict(request)
+        except KeyMaterialError as error:
+            raise Refused(f"That is no signed request: {error}.") from None
+        reply = self._post(_route(parse_statement(envelope.payload).body), request)
+        return self._checked(reply, envelope)
+
+    def _signed(
+        self,
+        body: SignedBody,
+        blobs: Sequence[bytes] = (),
+        words: Mapping[str, Any] | None = None,
+    ) -> Json:
+        """The request for `submit`."""
+        request = self._envelope(body, words).to_dict()
+        return request | {"blobs": [b64(blob) for blob in blobs]} if blobs else request
+
+    def _envelope(self, body: SignedBody, words: Mapping[str, Any] | None = None) -> Envelope:
+        origin = self.ledger()["origin"]
+        try:
+            return sign_statement(body, self.signer, origin, datetime.now(UTC), words)
+        except KeyMaterialError as error:
+            raise Refused(f"Cannot sign: {error}", code="bad-key") from None
+
+    def _submit_in_turn(self, sign: Callable[[], Json]) -> Json:
+        """For statements that name the one before: sign anew if another got in between."""
+        for _ in range(_RACES_TRIED - 1):
+            try:
+                return self.submit(sign())
+            except Conflict as conflict:
+                if conflict.code != "stale-previous":
+                    raise
+        return self.submit(sign())
+
+    def _checked(self, reply: Json, envelope: Envelope) -> Json:
+        """The reply, once its receipt proves that this very statement is in the log."""
+        try:
+            receipt = msgspec.convert({n: reply[n] for n in Receipt.__struct_fields__}, Receipt)
+        except (KeyError, msgspec.ValidationError):
+            raise CheckFailed("The ledger's reply is not a receipt.") from None
+        size = parse_unverified(receipt.checkpoint).size
+        if self.verify_receipts:
+            event = verify_receipt(receipt, self._log_key_at(size - 1))
+            said = parse_statement(envelope.payload)
+            signers = {signature.keyid for signature in envelope.signatures}
+            expected = {identity(said.body, actor, said.digest) for actor in signers}
+            if identity(event.body, event.actor, event.statement) not in expected:
+                raise CheckFailed(f"The receipt is for another statement, at {receipt.index}.")
+        self._saw(size)
+        return reply
+
+    def _log_key_at(self, index: int) -> NoteKey:
+        terms = self.ledger()["logKeys"]
+        return NoteKey.parse(next(term["key"] for term in terms[::-1] if term["from"] <= index))
+
+
+def named_text(text: str) -> tuple[str, bytes]:
+    """Free text as a statement names it, and as the request carries it."""
+    data = text.encode(errors="replace")
+    return digest_bytes(data), data
+
+
+def _route(body: SignedBody) -> str:
+    if isinstance(body, KeyRegistered | AuthorityChange):
+        return "/keys"
+    if isinstance(body, Note | NoteChange):
+        return f"/runs/{body.run}/attestations"
+    return "/corrections"

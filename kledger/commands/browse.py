@@ -1,0 +1,104 @@
+"""Commands about many runs."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from kledger import console, target
+from kledger.commands import FILE, command
+from kledger.console import F
+from kledger.files import written_whole
+from kledger.views.runs import record_lines, run_list_lines
+from ledger.errors import NotFound, Refused
+
+_FILTERS = {
+    "--operation": "An operation's name or digest.",
+    "--hardware": "Such as B200 or sm_90.",
+    "--source": "Such as sol-execbench.",
+    "--status": "Such as passed.",
+    "--level": "reported, reproducible, verified or replicated.",
+    "--finding": "A code that `kledger findings` lists.",
+    "--since": "Observed at or after this date or time.",
+}
+
+limit_option = click.option(
+    "--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all."
+)
+
+
+def filter_options(function: F) -> F:
+    for flag, about in reversed(_FILTERS.items()):
+        function = click.option(flag, help=about)(function)
+    return function
+
+
+@command("kledger runs rmsnorm --hardware B200", "kledger runs --finding operation-mismatch")
+@click.argument("words", nargs=-1)
+@filter_options
+@limit_option
+def runs(words: tuple[str, ...], limit: int, **filters: str | None) -> None:
+    """List or search runs, the latest to be ingested first."""
+    with target.connect() as client:
+        items = list(islice(client.runs(q=" ".join(words) or None, **filters), limit or None))
+    console.result({"items": items}, run_list_lines(items, limit))
+
+
+@command("kledger cohort 525107ec")
+@click.argument("reference", metavar="RUN|KEY")
+@limit_option
+def cohort(reference: str, limit: int) -> None:
+    """Rank the runs that are comparable with a run, or that share a comparison key."""
+    with target.connect() as client:
+        try:
+            key = client.run(reference)["comparisonKey"]
+        except NotFound:
+            key = reference
+        if key is None:
+            raise NotFound("That run has no cohort until its workload is ingested.")
+        items = list(islice(client.cohort(key), limit or None))
+    key = items[0]["comparisonKey"]
+    console.result(
+        {"comparisonKey": key, "items": items}, [f"Cohort {key}", *run_list_lines(items, limit)]
+    )
+
+
+@command("kledger records --limit 10")
+@click.option("--cohort", "key", help="Only this comparison key.")
+@limit_option
+def records(key: str | None, limit: int) -> None:
+    """List each time that a cohort's best result was set or beaten, latest first."""
+    with target.connect() as client:
+        items = list(islice(client.records(key), limit or None))
+    console.result({"items": items}, record_lines(items))
+
+
+@command("kledger findings --source flashinfer-bench")
+@filter_options
+def findings(**filters: str | None) -> None:
+    """Sum up what is suspicious in the ledger's runs."""
+    with target.connect() as client:
+        items = client.findings(**filters)
+    rows = [(f"{item['runs']:>7,}", item["code"], item["meaning"]) for item in items]
+    hint = "`kledger runs --finding CODE` lists the runs." if items else "No findings."
+    console.result({"items": items}, [*console.table(rows), hint])
+
+
+@command("kledger export --hardware B200 --format csv -o runs.csv")
+@click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), help="[default: by -o]")
+@click.option("-o", "--output", type=FILE, help="[default: standard output]")
+@filter_options
+def export(form: str | None, output: Path | None, **filters: str | None) -> None:
+    """Write runs as JSONL manifests that ingest again unchanged, or as CSV."""
+    if output is None and console.wants_json():
+        raise Refused("With --json, name a file for the export with -o.")
+    form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
+    with target.connect() as client:
+        if output is None:
+            sys.stdout.buffer.writelines(client.export(form, **filters))
+            sys.stdout.buffer.flush()
+            return
+        with written_whole(output) as file:
+            size = sum(map(file.write, client.export(form, **filters)))
+    console.result({"file": str(output), "bytes": size}, [f"Wrote {size:,} bytes to {output}."])

@@ -1,0 +1,39 @@
+"""Checks a whole ledger."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from keys.notes import NoteKey
+from kledger import console, target
+from kledger.commands import command, trust_option
+from kledger.views.events import who
+
+
+@command("kledger check", "kledger check --trust root.vkey")
+@trust_option
+def check(trust: NoteKey | None) -> int:
+    """Recompute every signature, role, hash, blob, index and projection."""
+    from ledger.stored.check import check as check_stored
+
+    with target.local_ledger("check") as ledger, console.progress() as update:
+        report = check_stored(ledger.log, trust or ledger.home.trusted_root(), update).to_json()
+    console.result(report, _report_lines)
+    return 0 if report["ok"] else 1
+
+
+def _report_lines(report: dict[str, Any]) -> Iterator[str]:
+    if not report["ok"]:
+        yield "FAILED"
+        for problem in report["problems"]:
+            yield "  " + ": ".join(filter(None, (problem["where"], problem["detail"])))
+        return
+    yield f"OK: {console.count(report['size'], 'event')} of {report['origin']}."
+    yield "  Signatures, roles, the tree, checkpoints, blobs and indexes are as they must be."
+    yield f"  The projections equal a replay of {console.count(report['projected'], 'event')}."
+    if report["pinned"]:
+        yield "  All authority leads back to the trusted root key."
+    else:
+        yield f"  No root key is pinned, so this shows only consistency with {report['rootKey']}."
+    for erasure in report["erasures"]:
+        yield f"  Event {erasure['index']}, by {who(erasure)}: {erasure['reason'] or '(erased)'}"
+        yield from (f"    erased {digest}" for digest in erasure["body"]["erased"])

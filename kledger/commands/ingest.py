@@ -1,0 +1,137 @@
+"""Commands that read users' files."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from keys.ed25519 import Signer
+from kledger import console, target
+from kledger.commands import command, key_option
+from kledger.console import F
+
+if TYPE_CHECKING:
+    from ledger.pure.preparation import Prepared, Spool
+    from ledger.stored.service import Ledger
+
+_RUNS_SHOWN = 10
+
+
+def reading_options(function: F) -> F:
+    harnesses = click.Choice(["sol-execbench", "flashinfer-bench"])
+    for option in (
+        click.option("--revision", help="The commit of the dataset that the traces come from."),
+        click.option("--harness", type=harnesses, help="What wrote traces that do not say."),
+        click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path()),
+    ):
+        function = option(function)
+    return function
+
+
+@command("kledger ingest page.txt results/", "cat run.json | kledger ingest -")
+@reading_options
+@click.option("--dry-run", is_flag=True, help="Show what would be added, and add nothing.")
+@key_option
+def ingest(paths: Sequence[str], dry_run: bool, key: Path | None, **options: str | None) -> None:
+    """Record the runs in files or folders. The format is detected.
+
+    If any file fails validation, nothing is added. If the command is interrupted, run it again.
+    """
+    from ledger.pure.preparation import Spool, summed
+
+    with Spool() as spool:
+        if dry_run:
+            with target.connect() as client:
+                outcome = client.preview(_read(paths, options, spool))
+        elif target.is_remote():
+            with target.connect(target.signer(key)) as client, console.progress() as update:
+                client.ledger()  # fail before reading, if it cannot be reached
+                prepared, replies = _read(paths, options, spool), []
+                for done, one in enumerate(prepared):
+                    update("Sending", done, len(prepared))
+                    replies.append(client.upload(one))
+            outcome = summed(replies)
+        else:
+            with target.local_ledger("ingest") as ledger:
+                signer = target.signer(key)
+                outcome = summed(_append(ledger, _read(paths, options, spool), signer))
+                target.catch_up(ledger)
+    console.result(outcome, _outcome_lines)
+
+
+@command("kledger digest run.yaml")
+@reading_options
+def digest(paths: Sequence[str], **options: str | None) -> None:
+    """Print the digest of each manifest in files. It needs no ledger."""
+    from ledger.pure.preparation import reader_options
+    from ledger.pure.sources import collect, read
+
+    found: dict[str, dict[str, str]] = {}
+    for reading in read(collect(paths, sys.stdin.buffer), reader_options(**options), console.say):
+        for item in reading.items:
+            manifest = item.manifest
+            name = manifest.metadata["name"]
+            found.setdefault(
+                manifest.digest, {"digest": manifest.digest, "kind": manifest.kind, "name": name}
+            )
+        for note in reading.notes:
+            console.say(note)
+    manifests = list(found.values())
+    runs = [one["digest"] for one in manifests if one["kind"] == "BenchmarkRun"]
+    rows = [list(one.values()) for one in manifests]
+    console.result({"manifests": manifests, "runs": runs}, lambda _: console.table(rows))
+
+
+def _read(paths: Sequence[str], options: dict[str, str | None], spool: "Spool") -> list["Prepared"]:
+    from ledger.pure.preparation import prepare_all, reader_options
+    from ledger.pure.sources import collect
+
+    files, notes, read = collect(paths, sys.stdin.buffer), list[str](), count(1)
+    try:
+        with console.progress() as update:
+            return prepare_all(
+                files,
+                reader_options(**options),
+                spool,
+                notes.append,
+                lambda _: update("Reading manifests:", next(read), None),
+            )
+    finally:
+        for note in notes:
+            console.say(note)
+
+
+def _append(
+    ledger: "Ledger", prepared: Sequence["Prepared"], signer: Signer
+) -> Iterator[dict[str, Any]]:
+    """Without the API in between, which would read every file a second time."""
+    from ledger.stored.commands.ingest import ingest_as
+
+    done, total = 0, sum(one.body.count for one in prepared)
+    with console.progress() as update:
+
+        def advance(records: int) -> None:
+            nonlocal done
+            done += records
+            update("Appending", done, total)
+
+        for one in prepared:
+            yield ingest_as(ledger.log, signer, one, advance).to_json()
+
+
+def _outcome_lines(outcome: dict[str, Any]) -> Iterator[str]:
+    verb = "Would add" if outcome.get("dryRun") else "Added"
+    added, runs = console.count(outcome["added"], "manifest"), outcome["runs"]
+    yield f"{verb} {added}; {outcome['existing']:,} known already."
+    kinds = Counter(manifest["kind"] for manifest in outcome.get("new", ()))
+    yield from console.table([(f"{number:,}", kind) for kind, number in kinds.items()], "  ")
+    if again := outcome.get("recorded", 0) - outcome["added"] * ("recorded" in outcome):
+        yield f"{again:,} of those came with other metadata, source or signer, which is recorded."
+    yield f"The input holds {console.count(len(runs), 'kernel run')}{':' if runs else '.'}"
+    yield from (f"  {run}" for run in runs[:_RUNS_SHOWN])
+    if len(runs) > _RUNS_SHOWN:
+        yield "  … `kledger runs` lists them."

@@ -1,0 +1,94 @@
+"""Output: one result on stdout, as JSON or for people; progress and messages on stderr."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+import orjson
+
+from ledger.errors import LedgerError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Whatever could move a terminal's cursor, or reorder the text around it.
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_as_json = False
+
+
+def begin(*, as_json: bool) -> None:
+    global _as_json
+    _as_json = as_json
+
+
+def wants_json() -> bool:
+    return _as_json
+
+
+def json_option(command: F) -> F:
+    about = "Print one JSON value instead of text."
+    return click.option("--json", is_flag=True, expose_value=False, help=about)(command)
+
+
+def result(value: Any, lines: Iterable[str] | Callable[[Any], Iterable[str]]) -> None:
+    """Print a command's one result. A line is never broken by what users wrote in it."""
+    if _as_json:
+        click.echo(orjson.dumps(value))
+        return
+    for line in lines(value) if callable(lines) else lines:
+        _write(safe(line).replace("\n", "\\n"), sys.stdout)
+
+
+def say(message: str) -> None:
+    _write(safe(message), sys.stderr)
+
+
+def error_as_json(error: LedgerError) -> None:
+    if _as_json:
+        problems = [{"where": safe(p.where), "detail": safe(p.detail)} for p in error.problems]
+        failure = {"code": error.code, "detail": safe(error.message), "errors": problems}
+        click.echo(orjson.dumps({"ok": False, "error": failure}))
+
+
+def safe(text: str) -> str:
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def table(rows: Sequence[Sequence[object]], indent: str = "") -> list[str]:
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yields `update(label, done, total)`. It shows only on a terminal, and only for long work."""
+    next_draw, drawn = time.monotonic() + 0.3, False
+
+    def update(label: str, done: int, total: int | None) -> None:
+        nonlocal next_draw, drawn
+        if time.monotonic() >= next_draw and sys.stderr.isatty():
+            next_draw, drawn = time.monotonic() + 0.1, True
+            bar = (
+                f"[{'#' * (30 * done // total):-<30}] {done:,}/{total:,}" if total else f"{done:,}"
+            )
+            click.echo(f"\r\x1b[K{label} {bar}", nl=False, err=True)
+
+    try:
+        yield update
+    finally:
+        if drawn:
+            click.echo("\r\x1b[K", nl=False, err=True)
+
+
+def _write(line: str, stream: Any) -> None:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -1,0 +1,1 @@
+"""The API's JSON as lines of text for people."""

@@ -1,0 +1,32 @@
+"""Keys."""
+
+from typing import Any
+
+from kledger import console
+from kledger.views.events import holder
+
+_LABELS = {
+    "fingerprint": "Fingerprint",
+    "publicKey": "Public key",
+    "status": "Status",
+    "operator": "Operator",
+    "registered": "Registered at",
+    "vouchedBy": "Vouched for by",
+    "ended": "Ended at",
+    "stolenSince": "Stolen since",
+    "predecessor": "Rotated from",
+    "successor": "Rotated to",
+}
+
+
+def key_lines(key: dict[str, Any]) -> list[str]:
+    rows = [(label, key[name]) for name, label in _LABELS.items() if key[name] is not None]
+    return console.table(
+        [("Name", holder(key)), *rows, ("Roles", ", ".join(key["roles"]) or "none")]
+    )
+
+
+def key_list_lines(keys: list[dict[str, Any]]) -> list[str]:
+    return console.table(
+        [(key["fingerprint"], key["status"], ",".join(key["roles"]), holder(key)) for key in keys]
+    )

@@ -1,0 +1,123 @@
+"""Runs and records."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from kledger import console
+from kledger.views.events import note_lines, who
+from ledger.pure.display import SEPARATOR, format_primary, metrics_line
+from ledger.pure.manifests.facts import Primary
+
+Json = dict[str, Any]
+
+
+def measurement(primary: Json | None) -> str:
+    return format_primary(msgspec.convert(primary, Primary) if primary else None)
+
+
+def state_lines(state: Json) -> Iterator[str]:
+    yield state["title"] or "(manifest erased)"
+    yield state["digest"]
+    yield from _banners(state)
+    yield ""
+    yield f"  {measurement(state['primary'])}{SEPARATOR}{state['status']}"
+    if metrics := metrics_line(state["metrics"]):
+        yield f"  {metrics}"
+    yield ""
+    yield from console.table(list(_rows(state)), "  ")
+    for note in (*state["attestations"], *state["reports"]):
+        yield ""
+        yield f"  {note['type'].replace('_', ' ')}, event {note['index']}, by {who(note)}"
+        yield from (f"    {line}" for line in note_lines(note))
+    if earlier := sum(state["noteCounts"].values()) - len(state["attestations"] + state["reports"]):
+        yield f"  … and {earlier:,} earlier notes, which `kledger audit` lists."
+
+
+def run_list_lines(runs: list[Json], limit: int) -> Iterator[str]:
+    if not runs:
+        yield "No runs match."
+        return
+    rows = [
+        (
+            run["digest"][7:19],
+            run["rank"] or "-",
+            measurement(run["primary"]),
+            run["evidence"]["level"],
+            (run["unranked"] or "").lower() or "disputed" * run["disputed"],
+            run["title"],
+        )
+        for run in runs
+    ]
+    yield from console.table([("RUN", "RANK", "RESULT", "LEVEL", "", "TITLE"), *rows])
+    if len(runs) == limit:
+        yield "There may be more: raise --limit."
+
+
+def record_lines(records: list[Json]) -> list[str]:
+    rows = [
+        (
+            record["at"][:10],
+            record["run"][7:19],
+            measurement(record["primary"]),
+            measurement(record["previousPrimary"]) if record["previousRun"] else "-",
+            record["title"],
+        )
+        for record in records
+    ]
+    return console.table([("OBSERVED", "RUN", "RESULT", "BEAT", "TITLE"), *rows])
+
+
+def _banners(state: Json) -> Iterator[str]:
+    if state["example"]:
+        yield "EXAMPLE: made-up numbers, not a measurement."
+    for name, label in (
+        ("retraction", "RETRACTED"),
+        ("dispute", "DISPUTED"),
+        ("supersession", f"SUPERSEDED by {state['supersededBy']}"),
+    ):
+        if mark := state[name]:
+            yield f"{label} on {mark['time'][:10]}, event {mark['index']}: {mark['reason'] or ''}"
+
+
+def _rows(state: Json) -> Iterator[tuple[str, str]]:
+    yield "Rank", _rank(state)
+    yield "Cohort", state["comparisonKey"] or "unknown until the workload is ingested"
+    for part in ("operation", "workload", "implementation"):
+        named = state[part]
+        yield (
+            part.capitalize(),
+            named["name"] or f"not in the ledger ({named['digest'] or 'unknown'})",
+        )
+    yield "Hardware", state["hardware"] or "unknown"
+    yield "Observed", state["observedAt"]
+    if source := state["source"]:
+        said = [
+            source["name"],
+            source.get("externalId"),
+            source.get("publishedAt") and f"published {source['publishedAt'][:10]}",
+            source.get("rank") and f"its own rank: {source['rank']}",
+        ]
+        yield "Source", SEPARATOR.join(filter(None, said))
+    evidence, rerun = state["evidence"], state["rerun"]
+    yield "Evidence", evidence["level"]
+    yield from _listed("  because", evidence["reasons"])
+    yield from _listed("  to raise it", evidence["next"])
+    yield "Rerun", "possible" if rerun["possible"] else "not possible"
+    yield from _listed("  it lacks", rerun["missing"])
+    yield from _listed("Findings", [f"{f['code']}: {f['message']}" for f in state["findings"]])
+    yield "As of", f"log size {state['asOf']}"
+
+
+def _rank(state: Json) -> str:
+    if state["rank"] is None:
+        return f"unranked: {state['unranked'].lower().replace('_', ' ')}"
+    kind = "source-native" if state["sourceNative"] else "strict exact"
+    return (
+        f"{state['rank']} of {console.count(state['cohort']['ranked'], 'run')} ({kind} comparison)"
+    )
+
+
+def _listed(label: str, lines: list[str]) -> Iterator[tuple[str, str]]:
+    return (("" if position else label, line) for position, line in enumerate(lines))

@@ -1,0 +1,63 @@
+"""The served ledger: real gunicorn, a real Celery worker, and both brokers."""
+
+import socket
+
+import httpx
+import pytest
+
+from keys.dsse import Envelope
+from keys.ed25519 import PrivateKey
+from kledger import Client
+from ledger.stored.commands.submit import authenticated, submit
+from tests.support import manifests
+from tests.support.ledgers import serving
+
+
+@pytest.mark.parametrize("broker", ["embedded", "redis"])
+def test_a_worker_projects_what_is_written_over_http(world, kledger, request, broker):
+    environment = world.environment
+    if broker == "redis":
+        environment["KLEDGER_BROKER_URL"] = request.getfixturevalue("redis_url")
+    world.home.root_key.rename(world.folder / "root.key")  # the service never needs it
+    with serving(environment) as url:
+        path = world.file(manifests.bundle([2000, 1000]))
+        slow, fast = kledger("ingest", path, "--json", KLEDGER_URL=url).json["runs"]
+        assert kledger("show", slow[7:15], "--json", KLEDGER_URL=url).json["rank"] == 2
+        kledger("retract", fast, "--reason", "Cached.", KLEDGER_URL=url)
+        assert Client(url).run(slow)["rank"] == 1
+        trail = kledger("audit", fast, "--json", KLEDGER_URL=url).json["events"]
+        assert [event["type"] for event in trail][-1] == "run.retracted"
+    assert not world.home.served_url.exists()
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(f"{url}/healthz")
+    world.assert_sound()
+
+
+def test_the_sweep_projects_events_that_no_message_announced(world):
+    with serving(world.environment) as url:
+        before = world.size
+        stranger = world.client(PrivateKey.generate())
+        envelope = Envelope.from_dict(stranger.registration("Quiet"))
+        with world.log.view() as view:
+            signed = authenticated(view, envelope)
+        submit(world.log, signed, [b"Quiet"])
+        assert list(Client(url, retries=5).runs()) == []  # it waits for the log's present size
+        assert httpx.get(f"{url}/api/v1/runs").json()["asOf"] == before + 1
+
+
+def test_serve_can_create_a_ledger_of_examples(tmp_path):
+    with serving({"KLEDGER_HOME": str(tmp_path / "new")}, "--init", "--examples") as url:
+        runs = list(Client(url).runs())
+    assert len(runs) >= 5
+    assert all(run["example"] for run in runs)
+
+
+def test_serve_refuses_a_wrong_log_key(world, kledger):
+    world.home.log_key.write_bytes(world.home.operator_key.read_bytes())
+    assert "is another key" in kledger("serve", "--port=0", status=3).err
+
+
+def test_serve_names_a_port_that_is_taken(world, kledger):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        outcome = kledger("serve", "--port", taken.getsockname()[1], status=2)
+    assert "Choose another with --port" in outcome.err
