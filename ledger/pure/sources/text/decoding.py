@@ -40,10 +40,9 @@ class Text:
     def head(self) -> str:
         """The first lines, decoded well enough to tell what the file is."""
         start = self._start()
-        if wide := _wide_encoding(start):
-            return start.decode(wide, errors="replace")
-        text = start.decode("utf-8-sig", errors="replace")
-        return text if _SURELY_UTF8.search(start) else start.decode("cp1252", errors="replace")
+        narrow = "utf-8-sig" if _SURELY_UTF8.search(start) else "cp1252"
+        text = start.decode(_wide_encoding(start) or narrow, errors="replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
 
     @cached_property
     def size(self) -> int:

@@ -52,6 +52,7 @@ def test_yaml_numbers_aliases_and_documents():
         lambda text: f"Here it is:\n\n```yaml\n{text}```\n\n```sh\nkledger ingest -\n```\nThanks",
         lambda text: text.replace("  ", "\xa0\xa0"),
         lambda text: text.replace(" ", "\xa0"),
+        lambda text: f"# a comment\n{text}".replace("\n", "\r"),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     ],
 )
