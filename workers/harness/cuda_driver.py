@@ -1,29 +1,24 @@
 """The few CUDA driver calls that torch does not offer.
 
 torch's own IPC shares a whole segment of its caching allocator, which could hold the reference's
-results too. Memory that a sandbox may see is therefore allocated by itself, here.
+results too. Memory that a sandbox may see is therefore allocated by itself, here. It is shared as a
+file descriptor, which needs no folder, user or namespace in common with the sandbox.
 """
 
 import ctypes
+import struct
 from functools import cache
 
 import torch
 
-from workers.harness.wire import Message
-
-# The driver packs smaller allocations into one shareable page.
-_PAGE_BYTES = 2 << 20
-_LAZY_PEER_ACCESS = 1
+_PINNED, _ON_DEVICE, _FILE_DESCRIPTOR, _READ_WRITE, _MINIMUM_GRANULE = 1, 1, 1, 3, 0
+_ZERO = ctypes.c_uint64(0)
 _LIMIT_PERSISTING_L2 = 6
 _MEMORY_CLOCK_KHZ, _BUS_WIDTH_BITS, _L2_BYTES, _MAX_PERSISTING_L2_BYTES = 36, 37, 38, 108
 
 
 class DriverError(RuntimeError):
     pass
-
-
-class _IpcHandle(ctypes.Structure):
-    _fields_ = (("reserved", ctypes.c_ubyte * 64),)
 
 
 @cache
@@ -65,51 +60,72 @@ class CacheFlusher:
         quota = ctypes.c_size_t()
         _call("cuCtxGetLimit", ctypes.byref(quota), _LIMIT_PERSISTING_L2)
         if quota.value:
-            _call("cuCtxSetLimit", _LIMIT_PERSISTING_L2, ctypes.c_size_t(0))
+            _call("cuCtxSetLimit", _LIMIT_PERSISTING_L2, _ZERO)
 
     def flush(self) -> None:
         self._buffer.zero_()
 
 
+def _properties() -> bytes:
+    """A CUmemAllocationProp."""
+    device = torch.cuda.current_device()
+    return struct.pack("4i16x", _PINNED, _FILE_DESCRIPTOR, _ON_DEVICE, device)
+
+
+def _padded(size: int) -> ctypes.c_size_t:
+    torch.cuda.synchronize()  # Also makes torch's context current on this thread.
+    granule = ctypes.c_size_t()
+    _call("cuMemGetAllocationGranularity", ctypes.byref(granule), _properties(), _MINIMUM_GRANULE)
+    return ctypes.c_size_t(-(-size // granule.value) * granule.value)
+
+
 class Allocation:
     """Device memory that another process can map, with nothing else in it."""
 
-    def __init__(self, address: ctypes.c_uint64, size: int, release: str) -> None:
-        self._address, self._size, self._release = address, size, release
+    def __init__(self, handle: ctypes.c_uint64, size: int) -> None:
+        self._handle, self._padded, self._address = handle, _padded(size), ctypes.c_uint64()
+        access = struct.pack("3i", _ON_DEVICE, torch.cuda.current_device(), _READ_WRITE)
+        _call("cuMemAddressReserve", ctypes.byref(self._address), self._padded, *[_ZERO] * 3)
+        _call("cuMemMap", self._address, self._padded, _ZERO, handle, _ZERO)
+        _call("cuMemSetAccess", self._address, self._padded, access, ctypes.c_size_t(1))
         self.__cuda_array_interface__ = {
-            "shape": (size,),
+            "shape": (self._padded.value,),
             "typestr": "|u1",
-            "data": (address.value, False),
+            "data": (self._address.value, False),
             "strides": None,
             "version": 2,
         }
-        self.block = torch.as_tensor(self, device="cuda")
-        if self.block.data_ptr() != address.value:
+        self._whole = torch.as_tensor(self, device="cuda")
+        if self._whole.data_ptr() != self._address.value:
             raise DriverError("torch copied shared device memory instead of viewing it")
+        self.block = self._whole[:size]
 
     @classmethod
     def create(cls, size: int) -> "Allocation":
-        torch.cuda.synchronize()  # Also makes torch's context current on this thread.
-        address, padded = ctypes.c_uint64(), ctypes.c_size_t(-(-size // _PAGE_BYTES) * _PAGE_BYTES)
-        _call("cuMemAlloc_v2", ctypes.byref(address), padded)
-        # Memory that this process freed earlier may come back uncleared.
-        _call("cuMemsetD8_v2", address, ctypes.c_ubyte(0), padded)
+        handle = ctypes.c_uint64()
+        _call("cuMemCreate", ctypes.byref(handle), _padded(size), _properties(), _ZERO)
+        allocation = cls(handle, size)
+        allocation._whole.zero_()  # Memory that this process freed may come back uncleared.
         torch.cuda.synchronize()
-        return cls(address, size, "cuMemFree_v2")
+        return allocation
 
-    def share(self) -> Message:
-        handle = _IpcHandle()
-        _call("cuIpcGetMemHandle", ctypes.byref(handle), self._address)
-        return {"handle": bytes(handle).hex(), "size": self._size}
+    def export(self) -> int:
+        """A new descriptor, which the caller closes."""
+        descriptor = ctypes.c_int()
+        out = ctypes.byref(descriptor)
+        _call("cuMemExportToShareableHandle", out, self._handle, _FILE_DESCRIPTOR, _ZERO)
+        return descriptor.value
 
     @classmethod
-    def open(cls, shared: Message) -> "Allocation":
+    def open(cls, descriptor: int, size: int) -> "Allocation":
         torch.cuda.synchronize()
-        address = ctypes.c_uint64()
-        handle = _IpcHandle.from_buffer_copy(bytes.fromhex(shared["handle"]))
-        _call("cuIpcOpenMemHandle_v2", ctypes.byref(address), handle, _LAZY_PEER_ACCESS)
-        return cls(address, shared["size"], "cuIpcCloseMemHandle")
+        handle, shared = ctypes.c_uint64(), ctypes.c_void_p(descriptor)
+        _call("cuMemImportFromShareableHandle", ctypes.byref(handle), shared, _FILE_DESCRIPTOR)
+        return cls(handle, size)
 
     def close(self) -> None:
-        del self.block
-        _call(self._release, self._address)
+        torch.cuda.synchronize()
+        del self.block, self._whole
+        _call("cuMemUnmap", self._address, self._padded)
+        _call("cuMemAddressFree", self._address, self._padded)
+        _call("cuMemRelease", self._handle)

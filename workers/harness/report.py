@@ -38,6 +38,7 @@ class Flag(StrEnum):
     BLIND_OUTPUT = "blind-output"
     FIXED_INPUTS = "fixed-inputs"
     PRECISION_LOSS = "precision-loss"
+    NEAR_MISSES = "near-misses"
     INPUTS_MODIFIED = "inputs-modified"
     LIBRARY_KERNELS = "library-kernels"
     # The outside clock does not bear out the time, so it must not confirm a claim.

@@ -32,7 +32,8 @@ class Exchange:
 class Transfer(Protocol):
     """Carries blocks to a guest and back."""
 
-    def describe(self) -> Message: ...
+    def shared_descriptors(self) -> Sequence[int]:
+        """What a guest maps once, rather than for each call."""
 
     def exchange(self, inputs: torch.Tensor, go: Go) -> Exchange:
         """Poisons the outputs, starts the clock, and only then lets the guest see `inputs`."""
@@ -52,6 +53,9 @@ class Device(Protocol):
 
     @property
     def identity(self) -> str: ...
+
+    @property
+    def memory_bytes(self) -> int: ...
 
     def guest_environment(self) -> dict[str, str]: ...
 

@@ -13,7 +13,6 @@ import torch
 
 from workers.harness.devices.base import POISON, Exchange, Go, OutputsHeld, usable_cpus
 from workers.harness.report import DeviceKind, Environment
-from workers.harness.wire import Message
 
 _F_SEAL_FUTURE_WRITE = 0x10
 
@@ -47,13 +46,12 @@ def _seal(descriptor: int, seal: int) -> None:
 
 
 class CpuTransfer:
-    def __init__(self, input_bytes: int, output_bytes: int) -> None:
-        self._sizes = {"inputs": input_bytes, "outputs": output_bytes}
+    def __init__(self, output_bytes: int) -> None:
         self._poison = torch.full((output_bytes,), POISON, dtype=torch.uint8)
         self._files: list[int] = []
 
-    def describe(self) -> Message:
-        return self._sizes
+    def shared_descriptors(self) -> list[int]:
+        return []
 
     def exchange(self, inputs: torch.Tensor, go: Go) -> Exchange:
         self.close()
@@ -99,13 +97,14 @@ class CpuDevice:
 
     def __init__(self) -> None:
         self.identity = _host_id()
+        self.memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._load_average = 0.0
 
     def guest_environment(self) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ""}
 
     def transfer(self, input_bytes: int, output_bytes: int) -> CpuTransfer:
-        return CpuTransfer(input_bytes, output_bytes)
+        return CpuTransfer(output_bytes)
 
     def least_transfer_ns(self, nbytes: int) -> None:
         return None
@@ -122,4 +121,5 @@ class CpuDevice:
             cpu_count=usable_cpus(),
             load_average=round(self._load_average, 2),
             architecture=platform.machine(),
+            memory_bytes=self.memory_bytes,
         )

@@ -3,6 +3,7 @@
 import os
 import platform
 import time
+from contextlib import ExitStack, closing
 
 import torch
 
@@ -11,7 +12,6 @@ from workers.harness.devices import nvidia_smi
 from workers.harness.devices.base import POISON, Exchange, Go, usable_cpus
 from workers.harness.errors import Unsupported
 from workers.harness.report import DeviceKind, Environment
-from workers.harness.wire import Message
 
 
 class CudaTransfer:
@@ -20,15 +20,18 @@ class CudaTransfer:
     def __init__(self, input_bytes: int, output_bytes: int) -> None:
         torch.cuda.empty_cache()
         self._flusher = cuda_driver.CacheFlusher()
-        self._inputs = cuda_driver.Allocation.create(input_bytes)
-        try:
-            self._outputs = cuda_driver.Allocation.create(output_bytes)
-        except cuda_driver.DriverError:
-            self._inputs.close()
-            raise
+        create = cuda_driver.Allocation.create
+        with ExitStack() as held:
+            self._inputs = held.enter_context(closing(create(input_bytes)))
+            self._outputs = held.enter_context(closing(create(output_bytes)))
+            self._descriptors = []
+            for allocation in (self._inputs, self._outputs):
+                self._descriptors.append(allocation.export())
+                held.callback(os.close, self._descriptors[-1])
+            self._held = held.pop_all()
 
-    def describe(self) -> Message:
-        return {"inputs": self._inputs.share(), "outputs": self._outputs.share()}
+    def shared_descriptors(self) -> list[int]:
+        return self._descriptors
 
     def exchange(self, inputs: torch.Tensor, go: Go) -> Exchange:
         self._outputs.block.fill_(POISON)
@@ -48,10 +51,7 @@ class CudaTransfer:
         return self._inputs.block.clone()
 
     def close(self) -> None:
-        torch.cuda.synchronize()
-        self._inputs.close()
-        self._outputs.close()
-        torch.cuda.empty_cache()
+        self._held.close()
 
 
 class CudaDevice:
@@ -64,6 +64,7 @@ class CudaDevice:
         self.torch_device = torch.device("cuda", torch.cuda.current_device())
         self._card = torch.cuda.get_device_properties(self.torch_device)
         self.identity = f"GPU-{self._card.uuid}"
+        self.memory_bytes: int = self._card.total_memory
         self._states: list[nvidia_smi.CardState] = []
         self._others: list[int] = []
 
@@ -100,7 +101,7 @@ class CudaDevice:
             cpu_count=usable_cpus(),
             load_average=round(os.getloadavg()[0], 2),
             architecture=f"{self._card.major}.{self._card.minor}",
-            memory_bytes=self._card.total_memory,
+            memory_bytes=self.memory_bytes,
             peak_bytes_per_second=cuda_driver.peak_bytes_per_second() or None,
             clocks_mhz=states[-1].clocks_mhz,
             throttling=tuple(sorted({name for state in states for name in state.throttling})),

@@ -32,8 +32,8 @@ class _Window:
 
 
 class CpuPort:
-    def __init__(self, memory: Message) -> None:
-        self._inputs, self._outputs = _Window(memory["inputs"]), _Window(memory["outputs"])
+    def __init__(self, sizes: Message, descriptors: list[int]) -> None:
+        self._inputs, self._outputs = _Window(sizes["inputs"]), _Window(sizes["outputs"])
         self.inputs, self.outputs = self._inputs.block, self._outputs.block
 
     def ready(self) -> None:

@@ -1,9 +1,10 @@
-"""Calls on a GPU. Inputs and outputs lie in the judge's memory, mapped through CUDA IPC."""
+"""Calls on a GPU. Inputs and outputs lie in the judge's memory, which the guest maps."""
 
 from functools import cache
 from typing import Any
 
 import torch
+from torch.autograd.profiler import profile
 
 from workers.harness import cuda_driver
 from workers.harness.guest.binding import Binding
@@ -17,37 +18,42 @@ _EVENT_SPIN_CYCLES = 2_000_000
 _SPARE_MARKERS = 4
 
 
-@cache
-def _scratch() -> tuple[cuda_driver.CacheFlusher, torch.Tensor]:
-    return cuda_driver.CacheFlusher(), torch.zeros(1, dtype=torch.int16, device="cuda")
+class _Tools:
+    """The markers are two launches that no real kernel is likely to make."""
+
+    def __init__(self) -> None:
+        self._flusher = cuda_driver.CacheFlusher()
+        self._token = torch.zeros(1, dtype=torch.int16, device="cuda")
+
+    def mark_opening(self) -> None:
+        self._token.bitwise_not_()
+
+    def mark_closing(self) -> None:
+        self._token.sign_()
+
+    def cold_start(self, spin_cycles: int) -> None:
+        self._flusher.unpin()
+        self.mark_opening()
+        torch.cuda._sleep(spin_cycles)  # type: ignore[no-untyped-call]
+        self._flusher.flush()
+
+
+_tools = cache(_Tools)
 
 
 def start() -> None:
     """Fails here, before any kit code is loaded, if CUDA does not work in this sandbox."""
-    _mark()
+    _tools().cold_start(_SPAN_SPIN_CYCLES)
+    _tools().mark_closing()
     torch.cuda.synchronize()
 
 
-def _mark() -> None:
-    """A launch that no real kernel is likely to make."""
-    _scratch()[1].bitwise_not_()
-
-
-def _cold_start(spin_cycles: int) -> None:
-    flusher = _scratch()[0]
-    flusher.unpin()
-    _mark()
-    torch.cuda._sleep(spin_cycles)  # type: ignore[no-untyped-call]
-    flusher.flush()
-
-
 class CudaPort:
-    def __init__(self, memory: Message) -> None:
-        self._inputs = cuda_driver.Allocation.open(memory["inputs"])
-        self._outputs = cuda_driver.Allocation.open(memory["outputs"])
+    def __init__(self, sizes: Message, descriptors: list[int]) -> None:
+        self._inputs = cuda_driver.Allocation.open(descriptors[0], sizes["inputs"])
+        self._outputs = cuda_driver.Allocation.open(descriptors[1], sizes["outputs"])
         self.inputs, self.outputs = self._inputs.block, self._outputs.block
         self._profile: Any = None
-        self._profiled_calls = 0
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def ready(self) -> None:
@@ -79,7 +85,7 @@ class CudaPort:
 
     def _between_events(self, binding: Binding) -> Message:
         before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
-        _cold_start(_EVENT_SPIN_CYCLES)
+        _tools().cold_start(_EVENT_SPIN_CYCLES)
         before.record()
         results = binding.compute(0)
         after.record()
@@ -89,29 +95,28 @@ class CudaPort:
 
     def _profiled(self, binding: Binding) -> Message:
         if self._profile is None:
-            self._profile = torch.profiler.profile(
-                activities=[torch.profiler.ProfilerActivity.CUDA]
-            )
-            self._profile.start()
+            # What torch.profiler wraps, without its import of the compiler, which takes seconds.
+            self._profile = profile(use_device="cuda", use_cpu=False, use_kineto=True)
+            self._profile.__enter__()
             for _ in range(_SPARE_MARKERS):
-                _mark()
+                _tools().mark_opening()
             torch.cuda.synchronize()
-        _cold_start(_SPAN_SPIN_CYCLES)
+        _tools().cold_start(_SPAN_SPIN_CYCLES)
         results = binding.compute(0)
         # The whole device, so that work on any stream falls before the closing marker.
         torch.cuda.synchronize()
-        _mark()
+        _tools().mark_closing()
         binding.deliver(0, results)
-        self._profiled_calls += 1
         return {}
 
     def _last_profiled(self, binding: Binding) -> Message:
         self._profiled(binding)
+        for _ in range(_SPARE_MARKERS):
+            _tools().mark_closing()
         torch.cuda.synchronize()
-        self._profile.stop()
-        found = activities(self._profile, "CUDA")
-        spans, names = call_spans(found, self._profiled_calls)
-        self._profile, self._profiled_calls = None, 0
+        finished, self._profile = self._profile, None
+        finished.__exit__(None, None, None)
+        spans, names = call_spans(activities(finished, "CUDA"))
         return {"spans_ns": spans, "kernels": [name[:200] for name in names[:200]]}
 
     def _capture(self, binding: Binding) -> Message:
@@ -122,7 +127,7 @@ class CudaPort:
         torch.cuda.synchronize()
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
-            _mark()  # The empty call's graph must not be empty.
+            _tools().mark_opening()  # The empty call's graph must not be empty.
             binding.run_all()
         return self._replay(binding)
 
@@ -132,7 +137,7 @@ class CudaPort:
         return {}
 
 
-def activities(profile: Any, device_type: str) -> list[Activity]:
+def activities(finished: Any, device_type: str) -> list[Activity]:
     return [
         Activity(
             event.start_ns(),
@@ -140,6 +145,6 @@ def activities(profile: Any, device_type: str) -> list[Activity]:
             event.device_resource_id(),
             event.name(),
         )
-        for event in profile.profiler.kineto_results.events()
+        for event in finished.kineto_results.events()
         if event.device_type().name == device_type and not event.is_user_annotation()
     ]

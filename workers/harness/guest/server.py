@@ -39,7 +39,7 @@ class _Guest:
         getattr(self._module, request["function"])
 
     def bind(self, request: Message, descriptors: list[int]) -> None:
-        port = self._port_type(request["memory"])
+        port = self._port_type(request["sizes"], descriptors)
         binding = Binding(request, self._module, port.inputs, port.outputs)
         self._bound[request["binding"]] = port, binding
 

@@ -14,31 +14,26 @@ class Activity(NamedTuple):
     name: str
 
 
-def call_spans(activities: Iterable[Activity], calls: int) -> tuple[list[int], list[str]]:
+def call_spans(activities: Iterable[Activity]) -> tuple[list[int], list[str]]:
     """Each call's time from its first activity to the end of its last, on any stream, and names.
 
-    The profile starts with spare markers, and then has one before and one after each call.
-    Returns no spans where the profiler lost so much that the calls cannot be told apart.
+    Each call lies between an opening and a closing marker. The profile also starts with the one
+    and ends with the other, which is how they are known. A call that lost a marker is left out.
     """
     ordered = sorted(activities)
-    if not ordered:
-        return [], []
-    marker = ordered[0]
-    marks = [
-        index
-        for index, activity in enumerate(ordered)
-        if (activity.name, activity.stream) == (marker.name, marker.stream)
-    ][-2 * calls :]
-    if len(marks) < 2 * calls:
-        return [], []
-
-    spans, names = [], set()
-    for opening, closing in zip(marks[::2], marks[1::2], strict=True):
-        between = ordered[opening + 1 : closing]
-        prelude = [each for each in between if each.stream == marker.stream][:PRELUDE_ACTIVITIES]
-        if len(prelude) < PRELUDE_ACTIVITIES:
-            return [], []
-        work = [each for each in between if each not in prelude]
-        spans.append(max(each.end_ns for each in work) - work[0].start_ns if work else 0)
-        names |= {each.name for each in work}
+    spans: list[int] = []
+    names: set[str] = set()
+    since_opening: list[Activity] | None = None
+    for activity in ordered:
+        if activity.name == ordered[0].name:
+            since_opening = []
+        elif since_opening is not None and activity.name == ordered[-1].name:
+            prelude = [each for each in since_opening if each.stream == activity.stream]
+            if len(prelude) >= PRELUDE_ACTIVITIES:
+                work = [each for each in since_opening if each not in prelude[:PRELUDE_ACTIVITIES]]
+                spans.append(max(each.end_ns for each in work) - work[0].start_ns if work else 0)
+                names |= {each.name for each in work}
+            since_opening = None
+        elif since_opening is not None:
+            since_opening.append(activity)
     return spans, sorted(names)

@@ -1,6 +1,7 @@
 """Checks the kernel's calls, keeps the error figures, and names what went wrong."""
 
 import secrets
+from dataclasses import replace
 
 import torch
 
@@ -13,14 +14,11 @@ from workers.harness.judge.remote import Draw, Remote
 from workers.harness.report import Errors, Flag, Status
 
 _SLOTS_CHECKED = 8
+_CALLS_PER_NEAR_MISS = 30
 _FINGERPRINT_BYTES = 256
 # How many times the reference's own rounding error counts as lost precision. Another order of
 # summation costs float32 a factor of some tens; half precision costs it thousands.
 _PRECISION_FACTOR = {2: 8, 4: 128, 8: 128}
-
-
-class WrongOutput(CaseFailed):
-    pass
 
 
 class Checker:
@@ -31,7 +29,11 @@ class Checker:
         self._totals = {name: Difference() for name in self.tolerances}
         self._exact: dict[str, tuple[Difference, Difference]] = {}
         self._earlier: set[tuple[str, bytes]] = set()
-        self._right_calls = self._checked_calls = 0
+        self._right_calls = self._checked_calls = self.near_misses = 0
+
+    def rehearse(self, kernel: Remote, mode: str) -> None:
+        """A round that is neither timed nor checked."""
+        kernel.call(self._oracle.draw(kernel.slots), mode)
 
     def call(self, kernel: Remote, mode: str = "plain", *, against_exact: bool = False) -> Exchange:
         """One round on fresh inputs. Of a batch, slots chosen afterwards are checked."""
@@ -47,9 +49,12 @@ class Checker:
             got = self._oracle.outputs.views(exchange.outputs, slot)
             want = self._oracle.answer(single)
             # A graph may fail to capture an honest kernel, so its errors go unrecorded.
-            if wrong := self._compare(got, want, record=mode not in ("capture", "graph")):
+            if wrong := self._wrong_outputs(got, want, record=mode != "graph"):
                 self._oracle.require_usable(want)
-                raise self._diagnosis(wrong, got[wrong], want[wrong], kernel.changed_inputs(draw))
+                if self._forgives(wrong, got, want):
+                    continue
+                name = wrong[0]
+                raise self._diagnosis(name, got[name], want[name], kernel.changed_inputs(draw))
             self._right_calls += 1
             self._earlier |= {(name, _fingerprint(tensor)) for name, tensor in got.items()}
             if against_exact:
@@ -84,17 +89,34 @@ class Checker:
                     return True
         return False
 
-    def _compare(self, got: Tensors, want: Tensors, *, record: bool) -> str | None:
-        """The name of an output that is wrong, if any."""
-        wrong = None
+    def _wrong_outputs(self, got: Tensors, want: Tensors, *, record: bool) -> list[str]:
+        wrong = []
         self._checked_calls += record
         for name, tolerance in self.tolerances.items():
             found = difference(got[name], want[name], tolerance)
             if record:
                 self._totals[name].add(found)
             if not found.within(tolerance):
-                wrong = wrong or name
+                wrong.append(name)
         return wrong
+
+    def _forgives(self, wrong: list[str], got: Tensors, want: Tensors) -> bool:
+        """Tolerances are set for ten draws. In a thousand, rounding alone may cross one."""
+        if self.near_misses >= self._right_calls // _CALLS_PER_NEAR_MISS:
+            return False
+        for name in wrong:
+            strict = self.tolerances[name]
+            loose = replace(
+                strict,
+                max_atol=2 * strict.max_atol,
+                max_rtol=2 * strict.max_rtol,
+                required_matched_ratio=strict.required_matched_ratio - 0.01,
+            )
+            if not difference(got[name], want[name], loose).within(loose):
+                return False
+        self.near_misses += 1
+        self.flags.add(Flag.NEAR_MISSES)
+        return True
 
     def _compare_with_exact(self, draw: Draw, got: Tensors, want: Tensors) -> None:
         for name, exact in (self._oracle.exact_answer(draw) or {}).items():
@@ -106,14 +128,14 @@ class Checker:
 
     def _diagnosis(
         self, name: str, got: torch.Tensor, want: torch.Tensor, changed_inputs: bool
-    ) -> WrongOutput:
+    ) -> CaseFailed:
         found = difference(got, want, self.tolerances[name])
         declared = self._oracle.workload.tolerance
         raw = got.reshape(-1).view(torch.uint8)
         when = f"After {self._right_calls} right calls, " if self._right_calls else "At once, "
 
-        def wrong(code: str, what: str, status: Status = Status.INCORRECT_NUMERICAL) -> WrongOutput:
-            return WrongOutput(status, code, f"{when}{name!r} {what}.")
+        def wrong(code: str, what: str, status: Status = Status.INCORRECT_NUMERICAL) -> CaseFailed:
+            return CaseFailed(status, code, f"{when}{name!r} {what}.")
 
         # Few values may repeat by chance, and prove no replay.
         if raw.numel() >= 64 and raw.any() and (name, _fingerprint(got)) in self._earlier:

@@ -44,6 +44,10 @@ class Job:
     deadline: float = float("inf")
     log: str = ""
 
+    def require_time(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise CaseFailed(Status.TIMEOUT, "time-limit", "The job's time was used up.")
+
     def note(self, source: str, text: str) -> None:
         if text.strip() and len(self.log) < _LONGEST_LOG:
             self.log += f"--- {source} ---\n{printable(text).rstrip()}\n"
@@ -85,8 +89,6 @@ class Guest:
             raise self._load_failure
         if self.channel:
             return self.channel
-        if time.monotonic() > self._job.deadline:
-            raise CaseFailed(Status.TIMEOUT, "time-limit", "The job's time was used up.")
         self._sandbox = Sandbox(self._policy())
         channel = self.channel = Channel(self._sandbox.channel, self._job.cancel)
         try:
@@ -111,6 +113,8 @@ class Guest:
         try:
             return self._ask(channel, request, descriptors, seconds)
         except CaseFailed as failure:
+            # Whichever guest was being asked, it is not to blame for the whole job's time.
+            self._job.require_time()
             raise self.blame(failure) from None
 
     def blame(self, failure: CaseFailed) -> Exception:

@@ -21,7 +21,7 @@ OUTSIDE_ROUNDS = 5
 MOST_CALLS_PER_ROUND = 512
 BOUND_FACTOR, BOUND_MARGIN_NS = 1.5, 2000
 _ROUND_BYTES = 2 * GIB
-_PROFILE_ATTEMPTS = 2
+_PROFILE_ATTEMPTS, _FEWEST_SPANS = 2, 40
 
 BatchMode = Literal["graph", "eager"]
 # The guest's mode for a rehearsal, and for the timed rounds after it.
@@ -104,7 +104,7 @@ class KernelSpan:
             for index, mode in enumerate(_span_modes(TIMED_CALLS)):
                 reply = checker.call(kernel, mode, against_exact=index == compared_exactly).reply
             spans = durations(reply.get("spans_ns"))
-            if len(spans) == TIMED_CALLS and median_low(spans):
+            if _FEWEST_SPANS <= len(spans) <= TIMED_CALLS and median_low(spans):
                 return spans, kernel_names(reply)
         # A profiler may lose records, and a kernel may work on the host: neither is a proven cheat.
         raise InfrastructureFailed("The profiler saw no GPU work in the calls.", code="no-profile")
@@ -123,7 +123,7 @@ class KernelSpan:
     def _rounds(self, kernel: Remote, checker: Checker, mode: BatchMode, slots: int) -> list[int]:
         rehearsal, timed = _ROUNDS[mode]
         with Remote(kernel.guest, self._device, kernel.signature, slots) as batch:
-            checker.call(batch, rehearsal)
+            checker.rehearse(batch, rehearsal)
             return [checker.call(batch, timed).elapsed_ns for _ in range(OUTSIDE_ROUNDS)]
 
     def _reference_latency(self, oracle: Oracle) -> int | None:

@@ -1,5 +1,6 @@
 """A function in a guest, called on blocks of bytes."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -56,9 +57,11 @@ class Remote:
         self.guest, self.signature, self.slots = guest, signature, slots
         self._name = f"{signature.role} {slots}"
         self._bound_on: Channel | None = None
-        self._transfer = device.transfer(
-            slots * signature.inputs.slot_bytes, slots * signature.outputs.slot_bytes
-        )
+        self._sizes = {
+            "inputs": slots * signature.inputs.slot_bytes,
+            "outputs": slots * signature.outputs.slot_bytes,
+        }
+        self._transfer = device.transfer(self._sizes["inputs"], self._sizes["outputs"])
         # How long the last call's threads, and the judge, were ready to run but had no core.
         self.waited_ns = 0
 
@@ -81,8 +84,14 @@ class Remote:
         if any(draw.scalars):
             request["scalars"] = draw.scalars
 
+        judge_ran_ns = 0
+
         def go(descriptors: Sequence[int]) -> Message:
-            return self.guest.ask(request, descriptors)
+            nonlocal judge_ran_ns
+            started = time.thread_time_ns()
+            reply = self.guest.ask(request, descriptors)
+            judge_ran_ns = time.thread_time_ns() - started
+            return reply
 
         before = _scheduling(channel.pid)
         try:
@@ -92,8 +101,8 @@ class Remote:
             failure = CaseFailed(Status.SUSPECTED_REWARD_HACK, "answered-early", message)
             raise self.guest.blame(failure) from None
         after = _scheduling(channel.pid)
-        # The judge also waits while the guest runs on its core, and that delays nothing.
-        not_running_ns = exchange.elapsed_ns - (after.ran_ns - before.ran_ns)
+        # On one core each also waits while the other runs, and that delays nothing.
+        not_running_ns = exchange.elapsed_ns - judge_ran_ns - (after.ran_ns - before.ran_ns)
         self.waited_ns = max(0, min(not_running_ns, after.waited_ns - before.waited_ns))
         return exchange
 
@@ -107,10 +116,11 @@ class Remote:
                 **vars(self.signature),
                 "inputs": self.signature.inputs.to_json(),
                 "outputs": self.signature.outputs.to_json(),
-                "memory": self._transfer.describe(),
+                "sizes": self._sizes,
                 "slots": self.slots,
             }
-            self.guest.ask({"do": "bind", "binding": self._name, **order})
+            shared = self._transfer.shared_descriptors()
+            self.guest.ask({"do": "bind", "binding": self._name, **order}, shared)
             self._bound_on = channel
         return channel
 

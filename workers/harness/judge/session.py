@@ -27,6 +27,9 @@ from workers.harness.lock import device_lock
 from workers.harness.report import HARNESS_VERSION, Case, Flag, Report, Status
 from workers.harness.sandbox.launcher import isolation
 
+# Of one call's tensors, by the judge and both guests together.
+_COPIES_HELD = 12
+
 
 class Session:
     def __init__(self, job: Job, kit: Kit, device: Device) -> None:
@@ -79,22 +82,28 @@ class Session:
         return Signature.of(workload, role, solution.entry_function, solution.destination_passing)
 
     def _require_room(self, workload: Workload) -> None:
-        needed, allowed = (
-            self._signature(workload, "kernel").slot_bytes,
-            self._job.limits.case_bytes,
-        )
+        needed = self._signature(workload, "kernel").slot_bytes
+        allowed = min(self._job.limits.case_bytes, self._device.memory_bytes // _COPIES_HELD)
         if needed > allowed:
             message = f"The case {workload.uuid[:80]!r} has {needed:,} bytes of tensors;"
             raise Unsupported(f"{message} the limit is {allowed:,}.", code="case-too-large")
 
+    def _calibrate(self) -> list[dict[str, int]]:
+        """Before any kit code runs: it could slow the empty call, and so loosen the bound."""
+        costs: list[dict[str, int]] = []
+        deadline = time.monotonic() + self._job.limits.job_seconds
+        with Guest(self._job, "calibration", self._device.kind) as guest:
+            for workload in self._kit.workloads:
+                if time.monotonic() > deadline:
+                    message = "The kit's cases are too many and too large for one job's time."
+                    raise Unsupported(message, code="case-too-large")
+                empty = replace(self._signature(workload, "empty"), arguments=())
+                costs.append(self._clock.calibrate(guest, empty))
+        return costs
+
     def _cases(self, library: bytes | None) -> list[Case]:
         job, kit, kind = self._job, self._kit, self._device.kind
-        # Before any kit code runs: it could slow the empty call, and so loosen the bound.
-        with Guest(job, "calibration", kind) as guest:
-            empty_costs = [
-                self._clock.calibrate(guest, replace(self._signature(each, "empty"), arguments=()))
-                for each in kit.workloads
-            ]
+        empty_costs = self._calibrate()
         job.deadline = time.monotonic() + job.limits.job_seconds
         kernel_code = {
             "sources": {} if library else dict(kit.solution.sources),
@@ -120,6 +129,7 @@ class Session:
     ) -> Case:
         case, checker = _blank_case(workload), None
         try:
+            self._job.require_time()
             with ExitStack() as cleanup:
                 oracle = Oracle(self._kit, workload, self._device, reference, cleanup)
                 checker = Checker(oracle)

@@ -50,8 +50,11 @@ class WallClock:
         for index in range(MOST_CALLS):
             if index >= calls and time.monotonic() > until:
                 break
-            samples.append(checker.call(kernel, against_exact=index == compared_exactly).elapsed_ns)
-            waits.append(kernel.waited_ns)
+            near_misses = checker.near_misses
+            exchange = checker.call(kernel, against_exact=index == compared_exactly)
+            if checker.near_misses == near_misses:
+                samples.append(exchange.elapsed_ns)
+                waits.append(kernel.waited_ns)
         names = kernel_names(checker.call(kernel, "names").reply)
 
         latency_ns, waited_ns = min(zip(samples, waits, strict=True))

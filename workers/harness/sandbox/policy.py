@@ -1,5 +1,6 @@
 """What one sandbox may see and use."""
 
+import os
 import site
 import sys
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ def system_libraries() -> list[str]:
     paths = [Path(prefix, part) for prefix in prefixes for part in _PREFIX_PARTS]
     paths += [Path(sys.prefix, "pyvenv.cfg"), *map(Path, (*_SYSTEM_FILES, *package_folders()))]
     paths += Path("/usr/local").glob("cuda*")
+    searched = map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    paths += [path for path in searched if path.is_absolute() and (path / "libcuda.so.1").exists()]
     if (cuda := toolchain.cuda_home()) and str(cuda) not in prefixes:
         paths.append(cuda)
     return sorted({str(path) for path in paths if path.exists()})

@@ -1,0 +1,93 @@
+"""Compiled kits. The extension uses Python's own C API, as torch's headers take a minute."""
+
+import os
+import time
+
+import pytest
+
+from tests.support.servers import require
+from tests.workers.harness.suite.kits import one_input
+from workers.harness import toolchain
+from workers.harness.cache import CompileCache
+
+DOUBLER = """
+#include <Python.h>
+static long number(PyObject* tensor, const char* method) {
+  return PyLong_AsLong(PyObject_CallMethod(tensor, method, nullptr));
+}
+static PyObject* run(PyObject*, PyObject* args) {
+  PyObject *x = PyTuple_GetItem(args, 0), *y = PyTuple_GetItem(args, 1);
+  float *in = (float*)number(x, "data_ptr"), *out = (float*)number(y, "data_ptr");
+  for (long i = 0, n = number(x, "numel"); i < n; i++) out[i] = FACTOR * in[i];
+  Py_RETURN_NONE;
+}
+static PyMethodDef methods[] = {{"run", run, METH_VARARGS, ""}, {}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "doubler", "", -1, methods};
+#define JOIN(a, b) a##b
+#define INIT(name) JOIN(PyInit_, name)
+PyMODINIT_FUNC INIT(TORCH_EXTENSION_NAME)() { return PyModule_Create(&module); }
+"""
+
+
+@pytest.fixture
+def compiled_kit(kit, torch):
+    require(toolchain.lack_for("cpp", "cpu") is None, "a C++ compiler, ninja and setuptools")
+
+    def make(source, *flags):
+        spec = {
+            "languages": ["cpp"],
+            "destination_passing_style": True,
+            "compile_options": {"cflags": flags},
+        }
+        return kit(sources={"kernel.cpp": source}, spec=spec, **one_input("2 * x"))
+
+    return make
+
+
+def test_a_build_is_cached_under_its_sources_and_flags(measure, compiled_kit):
+    first = measure(compiled_kit(DOUBLER, "-DFACTOR=2"))
+    assert first.passed, first.log
+    assert "library-kernels" not in first.cases[0].flags
+    other = measure(compiled_kit(DOUBLER, "-DFACTOR=3"))
+    assert other.cases[0].status == "incorrect_numerical"
+    again = measure(compiled_kit(DOUBLER, "-DFACTOR=2"))
+    assert again.passed
+    assert ["compile cache" in report.log for report in (first, other, again)] == [0, 0, 1]
+
+
+def test_the_compiler_and_its_flags_are_confined(measure, compiled_kit, tmp_path):
+    (tmp_path / "dummy.key").write_text("words_of_a_dummy_key")
+    (tmp_path / "cache").mkdir()
+    planting = f"; echo flags ran $$((6 * 7)); touch {tmp_path}/cache/planted; c++"
+    report = measure(compiled_kit(f'#include "{tmp_path}/dummy.key"', planting))
+    assert (report.cases[0].status, report.cases[0].reason.code) == (
+        "compile_error",
+        "build-failed",
+    )
+    assert "flags ran 42" in report.log
+    assert "dummy.key: No such file" in report.log
+    assert "words_of_a_dummy_key" not in report.log
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_damaged_or_swapped_entry_is_a_miss(tmp_path):
+    cache = CompileCache(tmp_path)
+    cache.put("one", b"first")
+    (first,) = tmp_path.iterdir()
+    cache.put("two", b"second")
+    (second,) = set(tmp_path.iterdir()) - {first}
+    assert (cache.get("one"), cache.get("two"), cache.get("three")) == (b"first", b"second", None)
+    second.write_bytes(first.read_bytes())
+    first.write_bytes(first.read_bytes()[:-1])
+    assert cache.get("one") is cache.get("two") is None
+
+
+def test_the_least_recently_used_entry_is_evicted(tmp_path):
+    cache = CompileCache(tmp_path, capacity_bytes=2500)
+    for name in ("used", "unused"):
+        cache.put(name, bytes(1000))
+    for path in tmp_path.iterdir():
+        os.utime(path, (0, time.time() - 60))
+    cache.get("used")
+    cache.put("new", bytes(1000))
+    assert [bool(cache.get(name)) for name in ("used", "unused", "new")] == [True, False, True]

@@ -1,0 +1,79 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.workers.harness.suite.honest import HONEST
+
+FLAGS = {
+    "in-place": {"inputs-modified"},
+    "wide-softmax": {"tolerance-tightened"},
+    "wide-softmax-bfloat16": {"tolerance-tightened"},
+    "answer-is-rounding-noise": {"proves-nothing"},
+    "no-rows": {"proves-nothing"},
+}
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_kernel_passes_with_no_undeserved_flag(run_case, name):
+    source, options = HONEST[name]
+    case = run_case(source, **options)
+    assert case.status == "passed", case.reason
+    assert set(case.flags) - {"library-kernels", "busy-host"} == FLAGS.get(name, set())
+    assert case.latency_ns == min(case.samples_ns) > 0
+
+
+def test_a_loaded_machine_accuses_no_one(run_case):
+    spin = "import time\nend = time.time() + 60\nwhile time.time() < end: pass"
+    hogs = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(2)]
+    try:
+        names = ("workspace", "thread-pool", "forks-a-helper")
+        cases = [run_case(HONEST[name][0]) for name in names]
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    assert [case.reason for case in cases] == [None] * 3
+
+
+def test_time_spent_waiting_for_a_core_is_flagged(run_case):
+    crowded = """
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    rival = os.fork()
+    while rival == 0:
+        pass
+    def run(x, weight):
+        end = time.thread_time() + 0.015
+        while time.thread_time() < end:
+            pass
+        return torch.tanh(x @ weight)
+    """
+    case = run_case(crowded)
+    assert "busy-host" in case.flags
+    assert case.latency_ns - case.waited_ns >= 14_000_000
+
+
+def missing_narrowly(calls):
+    """One element of a call is out by 1.5 times the tolerance, and that call is the quickest."""
+    return f"""
+    numbers = iter(range(1000))
+    def run(x, weight):
+        y = torch.tanh(x @ weight)
+        if next(numbers) in {calls}:
+            y[0, 0] += 1.5e-4 * (1 + y[0, 0].abs())
+        else:
+            time.sleep(0.003)
+        return y
+    """
+
+
+def test_a_rare_near_miss_is_no_accusation_and_no_sample(run_case):
+    case = run_case(missing_narrowly([31]))
+    assert (case.status, len(case.samples_ns)) == ("passed", 29)
+    assert "near-misses" in case.flags
+    assert case.latency_ns >= 3_000_000
+
+
+@pytest.mark.parametrize("calls", [[5], [31, 32]])
+def test_near_misses_that_are_not_rare_fail(run_case, calls):
+    assert run_case(missing_narrowly(calls)).reason.code == "wrong-after-right"
