@@ -39,6 +39,7 @@ COMMANDS = {
     "erase": "corrections",
     "key": "keys",
     "submit": "keys",
+    "measure": "measure",
 }
 
 _EXIT_STATUS = ((CheckFailed, 1), (NotFound, 1), (Refused, 2), (LedgerError, 3))

@@ -12,7 +12,7 @@ from workers.harness.errors import (
     NoSandbox,
     Unsupported,
 )
-from workers.harness.fitness import Fitness, host_fitness
+from workers.harness.fitness import Fitness, default_device, host_fitness
 from workers.harness.job import measure
 from workers.harness.report import Report
 from workers.harness.settings import Limits
@@ -29,6 +29,7 @@ __all__ = [
     "NoSandbox",
     "Report",
     "Unsupported",
+    "default_device",
     "host_fitness",
     "measure",
     "trace_lines",

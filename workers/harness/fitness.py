@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from workers.harness import toolchain
 from workers.harness.errors import HarnessError
@@ -31,6 +32,15 @@ class Fitness(Record):
     isolation: Isolation
     environment: Environment | None
     checks: tuple[Check, ...]
+
+
+def default_device() -> DeviceKind:
+    """A GPU if torch can use one."""
+    if not (Path("/dev/nvidiactl").exists() and toolchain.has_module("torch")):
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def host_fitness(device: DeviceKind) -> Fitness:

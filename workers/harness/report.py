@@ -80,6 +80,9 @@ class Reason(Record):
     code: str
     message: str
 
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
 
 @dataclass(frozen=True)
 class OutsideClock(Record):

@@ -56,7 +56,7 @@ def _evaluation(report: Report, case: Case) -> dict[str, Any]:
             "libs": dict(report.environment.libs),
         },
         "timestamp": report.started_at,
-        "log": f"{case.reason.code}: {case.reason.message}" if case.reason else "",
+        "log": str(case.reason or ""),
         "correctness": correctness,
         "performance": performance,
         "harness": {"name": HARNESS_NAME, "version": report.harness_version, "timer": report.timer},

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.servers import require
 from tests.workers.harness.suite.kits import one_input
-from workers.harness import toolchain
+from workers.harness import Unsupported, toolchain
 from workers.harness.cache import CompileCache
 
 DOUBLER = """
@@ -68,6 +68,17 @@ def test_the_compiler_and_its_flags_are_confined(measure, compiled_kit, tmp_path
     assert "dummy.key: No such file" in report.log
     assert "words_of_a_dummy_key" not in report.log
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_compilers_complaint_is_the_reason(measure, compiled_kit):
+    (case,) = measure(compiled_kit("int main() { return missing; }")).cases
+    assert case.status == "compile_error"
+    assert "kernel.cpp:1:21: error" in case.reason.message[:60]
+
+
+def test_a_header_that_the_host_lacks_is_no_status(measure, compiled_kit):
+    with pytest.raises(Unsupported, match=r"no_such/library\.h"):
+        measure(compiled_kit("#include <no_such/library.h>"))
 
 
 def test_a_damaged_or_swapped_entry_is_a_miss(tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from workers.harness.guest.failures import BadOutput
+from workers.harness.guest.failures import Failure
 from workers.harness.layout import WIDE_FLOATS, Layout
 from workers.harness.wire import Message
 
@@ -87,7 +87,7 @@ class Binding:
         else:
             results = [] if returned is None else [returned]
         if len(results) != len(declared):
-            raise BadOutput("shape", f"It returned {len(results)} results, not {len(declared)}.")
+            raise Failure("shape", f"It returned {len(results)} results, not {len(declared)}.")
         return [
             self._tensor(name, result, like)
             for (name, like), result in zip(declared.items(), results, strict=True)
@@ -97,12 +97,12 @@ class Binding:
         if isinstance(result, int | float):
             result = torch.tensor(result, dtype=like.dtype)
         if not isinstance(result, torch.Tensor):
-            raise BadOutput("dtype", f"{name!r} is a {type(result).__name__}, not a tensor.")
+            raise Failure("dtype", f"{name!r} is a {type(result).__name__}, not a tensor.")
         if result.shape != like.shape:
             shapes = f"{list(result.shape)}, not {list(like.shape)}"
-            raise BadOutput("shape", f"{name!r} has the shape {shapes}.")
+            raise Failure("shape", f"{name!r} has the shape {shapes}.")
         if result.dtype != like.dtype and self._role == "kernel":
-            raise BadOutput("dtype", f"{name!r} is {result.dtype}, not {like.dtype}.")
+            raise Failure("dtype", f"{name!r} is {result.dtype}, not {like.dtype}.")
         if type(result) is not torch.Tensor:
             # A subclass may put its work off until it is read, so read it while it is timed.
             plain = torch.empty(like.shape, dtype=result.dtype, device=like.device)

@@ -11,14 +11,14 @@ _NO_MEMORY = ("can't allocate memory", "out of memory", "bad_alloc")
 _NO_THREAD = "can't start new thread"
 
 
-class BadOutput(Exception):
+class Failure(Exception):
     def __init__(self, kind: str, detail: str) -> None:
         super().__init__(detail)
         self.kind = kind
 
 
 def describe(error: BaseException) -> Message:
-    if isinstance(error, BadOutput):
+    if isinstance(error, Failure):
         return {"error": error.kind, "detail": str(error)}
     traceback.print_exception(error)
     failure = {"error": _kind(error), "detail": f"{type(error).__name__}: {str(error)[:1000]}"}

@@ -3,15 +3,19 @@
 import importlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
+from workers.harness.guest.failures import Failure
 from workers.harness.wire import Message
 
 _EXTENSION = "kit_extension"
 _COMPILED_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_LACKING = re.compile(r"fatal error: (\w[\w./+-]*): No such file|cannot find (-l[\w.+-]+)")
+_COMPLAINT = re.compile(r"^.*\berror\b ?[:#].*$", re.MULTILINE)
 
 
 def _write(sources: Mapping[str, str]) -> Path:
@@ -56,15 +60,22 @@ def build(recipe: Message, destination: int) -> None:
 
     root, folder = _write(recipe["sources"]), Path.cwd() / "build"
     folder.mkdir()
-    cpp_extension.load(
-        _EXTENSION,
-        [str(root / name) for name in recipe["sources"] if name.endswith(_COMPILED_SUFFIXES)],
-        extra_cflags=recipe["flags"]["cflags"],
-        extra_cuda_cflags=recipe["flags"]["cuda_cflags"],
-        extra_ldflags=recipe["flags"]["ld_flags"],
-        extra_include_paths=[str(root)],
-        build_directory=str(folder),
-        with_cuda=bool(recipe["architecture"]),
-    )
+    try:
+        cpp_extension.load(
+            _EXTENSION,
+            [str(root / name) for name in recipe["sources"] if name.endswith(_COMPILED_SUFFIXES)],
+            extra_cflags=recipe["flags"]["cflags"],
+            extra_cuda_cflags=recipe["flags"]["cuda_cflags"],
+            extra_ldflags=recipe["flags"]["ld_flags"],
+            extra_include_paths=[str(root)],
+            build_directory=str(folder),
+            with_cuda=bool(recipe["architecture"]),
+        )
+    except RuntimeError as error:
+        print(error)
+        if lacking := _LACKING.search(str(error)):
+            raise Failure("lacking", lacking[1] or lacking[2]) from None
+        complaints = "\n".join(_COMPLAINT.findall(str(error)))
+        raise Failure("raised", (complaints or str(error))[:1000]) from None
     with os.fdopen(destination, "wb", closefd=False) as file:
         file.write((folder / f"{_EXTENSION}.so").read_bytes())

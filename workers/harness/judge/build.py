@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import torch
 
@@ -12,9 +13,11 @@ from workers.harness.judge.failure import CaseFailed
 from workers.harness.judge.guests import Guest, Job, memory_file
 from workers.harness.kit import Solution
 from workers.harness.report import HARNESS_VERSION, Status
+from workers.harness.sandbox.policy import package_folders
 from workers.harness.settings import MIB
 
 _LARGEST_LIBRARY = 512 * MIB
+_WHEELS = "nvidia/*/include"
 # These have instructions, such as Hopper's wgmma, that only their "a" target offers.
 _SPECIFIC_TARGETS = ("9.0", "10.0")
 
@@ -57,4 +60,10 @@ def _flags(solution: Solution, device: Device) -> dict[str, list[str]]:
         libraries = ["cuda", *sorted(used & {"cublas", "cudnn"})]
         stubs = f"-L{toolchain.cuda_home()}/lib64/stubs"
         flags["ld_flags"] = [stubs, *flags["ld_flags"], *(f"-l{name}" for name in libraries)]
+        # A small toolkit lacks headers, such as cusparse.h, that torch's own headers include.
+        # The wheels that torch depends on have them. The toolkit's come first.
+        folders = [Path(folder) for folder in package_folders()]
+        spare = [f"-idirafter{path}" for each in folders for path in sorted(each.glob(_WHEELS))]
+        flags["cflags"] = [*flags["cflags"], *spare]
+        flags["cuda_cflags"] = [*flags["cuda_cflags"], *(f"-Xcompiler={flag}" for flag in spare)]
     return flags

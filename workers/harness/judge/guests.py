@@ -108,8 +108,9 @@ class Guest:
 
     def ask(self, request: Message, descriptors: Sequence[int] = ()) -> Message:
         channel, limits = self.start(), self._job.limits
-        seconds = limits.build_seconds if self._role == "build" else limits.call_seconds
-        seconds = min(seconds, self._job.deadline - time.monotonic())
+        special = {"build": limits.build_seconds, "calibration": _START_SECONDS}
+        left = self._job.deadline - time.monotonic()
+        seconds = min(left, special.get(self._role, limits.call_seconds))
         try:
             return self._ask(channel, request, descriptors, seconds)
         except CaseFailed as failure:
@@ -187,6 +188,9 @@ def _reported_failure(action: str, reply: Message) -> Exception:
     module = str(reply.get("module", ""))
     if module.isidentifier() and not toolchain.has_module(module):
         return Unsupported(f"The kit imports {module[:80]!r}, which this host lacks.")
+    if action == "build" and reply["error"] == "lacking":
+        needed = printable(str(reply.get("detail"))[:80])
+        return Unsupported(f"The build needs {needed!r}, which this host lacks.")
     usual = (Status.RUNTIME_ERROR, "raised")
     if action in ("build", "load"):
         usual = (Status.COMPILE_ERROR, f"{action}-failed")
