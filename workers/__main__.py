@@ -1,17 +1,77 @@
-"""One process that is both a Celery worker and its periodic sweep: `python -m workers`."""
+"""`python -m workers [worker|sweep|health]`. With no argument, a worker and the sweep in one."""
 
+import logging
 import os
+import signal
+import sys
 import warnings
+from contextlib import suppress
 
-from celery.beat import EmbeddedService
+from celery import signals
 from celery.exceptions import SecurityWarning
 
-from workers.app import SWEEP_SECONDS, app
+from ledger.errors import LedgerError, Unavailable
+from ledger.settings import Settings
+from ledger.stored.json_logging import log_as_json
+from ledger.stored.queries.lag import projection_lag
+from ledger.stored.service import Ledger
+from workers.sweep import Sweep
 
-if __name__ == "__main__":
+_STALLED_SECONDS = 300
+
+
+def work() -> None:
+    from workers.app import app
+
     # Celery's worry about root is pickled messages, which are not accepted.
     os.environ.setdefault("C_FORCE_ROOT", "1")
     warnings.simplefilter("ignore", SecurityWarning)
-    EmbeddedService(app, max_interval=SWEEP_SECONDS, thread=True).start()
+    # With a receiver here, Celery leaves logging alone.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
     flags = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    app.start(["--quiet", "worker", "--pool=solo", "--loglevel=WARNING", *flags])
+    app.start(["--quiet", "worker", "--pool=solo", *flags])
+
+
+def sweep() -> None:
+    from workers.app import app
+
+    with Sweep(app):
+        signal.pause()
+
+
+def work_and_sweep() -> None:
+    from workers.app import app
+
+    with Sweep(app):
+        work()
+
+
+def health() -> None:
+    with Ledger.open(Settings.from_environment()) as ledger, ledger.log.view() as view:
+        lag = projection_lag(view, ledger.log.clock())
+    if lag.seconds > _STALLED_SECONDS:
+        raise Unavailable(f"Event {lag.projected} has waited {lag.seconds:.0f} s to be projected.")
+
+
+def main(arguments: list[str]) -> int:
+    roles = {"": work_and_sweep, "worker": work, "sweep": sweep, "health": health}
+    role = roles.get(" ".join(arguments))
+    if role is None:
+        print(__doc__, file=sys.stderr)
+        return 2
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        settings = Settings.from_environment()
+        log_as_json(settings.log_level)
+        Ledger.open(settings).database.close()
+        with suppress(KeyboardInterrupt):
+            role()
+    except LedgerError as error:
+        log_as_json("error")
+        logging.getLogger("workers").error("%s", error)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
