@@ -93,14 +93,6 @@ def show_erasure_plan(digest: str, min_size: int) -> Json:
         return {"digests": plan_erasure(view, target)}
 
 
-@get("/checkpoint", "text/plain")
-def show_checkpoint() -> Response:
-    """The latest signed checkpoint."""
-    with logged() as view:
-        note = view.checkpoint()[1]
-    return Response(note, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
-
-
 @get("/blobs/sha256/<hex>", "application/octet-stream")
 def download_blob(hex: str) -> Response:
     """A blob's bytes, always as a download."""

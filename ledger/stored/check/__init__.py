@@ -16,6 +16,7 @@ from ledger.stored.log.view import LogView, Memo
 from ledger.stored.log.writer import Log
 from ledger.stored.queries.events import describe_events
 from ledger.stored.queries.paging import Json
+from ledger.stored.witnessing import false_cosignatures
 
 Progress = Callable[[str, int, int], None]
 
@@ -48,9 +49,12 @@ def check(log: Log, trust: NoteKey | None, progress: Progress = lambda *_: None)
     report = Report(pinned=trust is not None)
     with suppress(LedgerError):  # the audit meets the same fault, and names its place
         settle_projections(log)
+    kept = log.guard.kept() if log.guard else None
     try:
         with log.database.reading() as connection:
             _check(connection, trust, report, progress)
+            if log.guard and (fault := log.guard.fault(kept, LogView(connection, log.memo))):
+                report.problems.append(Problem("the latest checkpoint", fault.message))
     except CheckFailed as failure:
         report.problems += failure.problems or [Problem("", failure.message)]
     return report
@@ -70,6 +74,7 @@ def _check(
         if trust:
             require_pinned_root(authority, trust)
         report.problems += stray_rows(view, audit.key_rows)
+        report.problems += false_cosignatures(view)
         report.erasures = describe_events(view, view.events(sorted(set(view.erased.values()))))
         if not report.problems:
             report.projected, differences = compare_projections(

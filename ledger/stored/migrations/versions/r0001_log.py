@@ -50,6 +50,19 @@ def upgrade() -> None:
         sa.Column("part", _INTEGER, primary_key=True),
         sa.Column("data", sa.LargeBinary, nullable=False),
     )
+    op.create_table(
+        "cosignatures",
+        sa.Column("size", _INTEGER, primary_key=True),
+        sa.Column("witness", _TEXT, primary_key=True),
+        sa.Column("time", _INTEGER, nullable=False),
+        sa.Column("line", _TEXT, nullable=False),
+    )
+    op.create_table(
+        "witness_faults",
+        sa.Column("witness", _TEXT, primary_key=True),
+        sa.Column("reported", _INTEGER),
+        sa.Column("error", _TEXT, nullable=False),
+    )
     if op.get_bind().dialect.name == "sqlite":
         _guard_sqlite()
     else:
@@ -71,7 +84,7 @@ def _guard_sqlite() -> None:
 
 def _guard_postgresql() -> None:
     op.execute(
-        "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS "
+        "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS "
         "$$ BEGIN RAISE EXCEPTION 'the log is append-only'; END $$"
     )
     for table, actions in _FORBIDDEN.items():
