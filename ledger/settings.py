@@ -1,7 +1,8 @@
 """Settings, read from KLEDGER_* variables and validated before anything starts."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from ledger.errors import Problem, Refused
 
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_LEVELS = ("debug", "info", "warning", "error")
+_BROKERS = ("redis://", "rediss://", "redis+socket://", "sentinel://", "amqp://", "amqps://")
 
 
 @dataclass(frozen=True, repr=False)  # no repr, since URLs may hold passwords
@@ -20,7 +23,15 @@ class Settings:
     broker_url: str = ""
     url: str = ""
     log_key: str = ""  # path of the log key, where it is not in the home
+    checkpoint_file: str = ""  # where the latest checkpoint is kept, if not beside the log key
     passphrase_file: str = ""
+    database_password_file: str = ""
+    broker_password_file: str = ""
+    log_level: str = "info"
+    max_requests: int = 128  # reads, and as many writes, that one API process has in hand
+    proxies: int = 0  # how many reverse proxies' X-Forwarded-* headers to believe
+    path_prefix: str = ""
+    witnesses: str = ""  # pairs of an address and a verifier key
     open_registration: bool = True
     registrations_per_hour: int = 60
     attestations_per_day: int = 20
@@ -39,9 +50,28 @@ class Settings:
                     problems.append(Problem(variable, str(error)))
         if values.get("url") and not values["url"].startswith(("http://", "https://")):
             problems.append(Problem("KLEDGER_URL", "must start with http:// or https://"))
+        problems += _service_problems(cls(**values))
+        if "witnesses" in values:
+            from ledger.pure.witness_protocol import parse_witnesses  # slow to import
+
+            try:
+                parse_witnesses(values["witnesses"])
+            except ValueError as error:
+                problems.append(Problem("KLEDGER_WITNESSES", str(error)))
         if problems:
             raise Refused("The settings are not valid.", code="bad-settings", problems=problems)
         return cls(**values)
+
+
+def _service_problems(settings: Settings) -> Iterator[Problem]:
+    if settings.broker_url and not settings.broker_url.startswith(_BROKERS):
+        yield Problem("KLEDGER_BROKER_URL", f"must start with one of {', '.join(_BROKERS)}")
+    if settings.log_level.lower() not in _LEVELS:
+        yield Problem("KLEDGER_LOG_LEVEL", f"must be one of {', '.join(_LEVELS)}")
+    if not 1 <= settings.max_requests <= 1000:
+        yield Problem("KLEDGER_MAX_REQUESTS", "must be from 1 to 1000")
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", settings.path_prefix, re.ASCII):
+        yield Problem("KLEDGER_PATH_PREFIX", "must be a plain path, such as /ledger")
 
 
 def _convert(text: str, default: object) -> object:

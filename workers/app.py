@@ -12,10 +12,8 @@ SWEEP_SECONDS = 2.0
 
 app = celery_app(Home(Settings.from_environment()))
 # The sweep makes a lost message harmless, and picks up what local commands appended.
-app.conf.beat_schedule = {
-    "sweep": {"task": PROJECT_TASK, "schedule": SWEEP_SECONDS, "options": {"expires": 60}}
-}
-app.conf.beat_scheduler = "celery.beat:Scheduler"  # it has nothing worth keeping on disk
+# `workers.sweep` runs each entry here by itself, with no broker.
+app.conf.beat_schedule = {"sweep": {"task": PROJECT_TASK, "schedule": SWEEP_SECONDS}}
 
 
 @cache

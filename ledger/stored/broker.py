@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from celery import Celery
+from kombu.exceptions import ChannelError
 
 from ledger.stored.home import Home
 
@@ -13,6 +14,8 @@ PROJECT_TASK = "ledger.project"
 QUEUE = "kledger"
 
 _PAUSE_SECONDS = 0.05
+# Messages that wait already say all there is to say. More would pile up while no worker runs.
+_MAX_WAITING = 20
 _logger = logging.getLogger(__name__)
 
 
@@ -32,7 +35,7 @@ def celery_app(home: Home) -> Celery:
 
 
 def _transport(home: Home) -> dict[str, Any]:
-    if url := home.settings.broker_url:
+    if url := home.broker_url:
         timeouts = {"socket_timeout": 5, "socket_connect_timeout": 2}
         return {"broker_url": url, "broker_transport_options": timeouts}
     return {
@@ -40,6 +43,16 @@ def _transport(home: Home) -> dict[str, Any]:
         "broker_transport": "ledger.stored.folder_transport:Transport",
         "broker_transport_options": {"folder": str(home.broker), "polling_interval": 0.05},
     }
+
+
+def waiting_messages(app: Celery) -> int:
+    """Raises at once if the broker is out of reach."""
+    with app.pool.acquire(block=True) as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+            return int(connection.default_channel.queue_declare(QUEUE, passive=True).message_count)
+        except ChannelError:  # Redis has no queue while it is empty
+            return 0
 
 
 class Waker:
@@ -63,7 +76,8 @@ class Waker:
         while self._pending.wait():
             self._pending.clear()
             try:
-                self._app.send_task(PROJECT_TASK, expires=60)
+                if waiting_messages(self._app) < _MAX_WAITING:
+                    self._app.send_task(PROJECT_TASK)
             except Exception as error:  # the sweep makes up for it
                 _logger.warning("The broker did not take a message: %s", type(error).__name__)
                 time.sleep(1)

@@ -1,6 +1,5 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
-import fcntl
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from ledger.errors import CheckFailed, Refused, Unavailable
+from ledger.stored.locks import file_lock, lock_statement
 
 T = TypeVar("T")
 
@@ -35,6 +35,7 @@ class Lock(IntEnum):
 
     LOG = 0x6B6C0001
     PROJECTIONS = 0x6B6C0002
+    WITNESSES = 0x6B6C0007
 
 
 class Database:
@@ -72,7 +73,7 @@ class Database:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock.value})")
+                connection.exec_driver_sql(lock_statement(lock.value))
             yield connection
 
     def scrub(self, tables: Sequence[sa.Table]) -> None:
@@ -86,7 +87,7 @@ class Database:
 
     def _file_lock(self) -> AbstractContextManager[None]:
         # SQLite's own busy handler sleeps and retries, so a busy writer can starve the others.
-        return _exclusive(Path(f"{self.path}-lock")) if self.is_sqlite else nullcontext()
+        return file_lock(Path(f"{self.path}-lock")) if self.is_sqlite else nullcontext()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -129,17 +130,6 @@ def starts_with(column: sa.ColumnElement[str], prefix: str) -> sa.ColumnElement[
     return sa.and_(column >= prefix, column < prefix + "\U0010ffff")
 
 
-@contextmanager
-def _exclusive(path: Path) -> Iterator[None]:
-    try:
-        file = path.open("ab")
-    except OSError as error:
-        raise Unavailable(f"Cannot write {path}: {error.strerror}.", code="database") from None
-    with file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
 def _parse_url(text: str) -> sa.URL:
     try:
         url = sa.make_url(text)
@@ -171,7 +161,8 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 def _postgres_engine(url: sa.URL) -> sa.Engine:
     return sa.create_engine(
         url,
-        connect_args={"connect_timeout": 5},
+        # Without these, a server that vanished is waited for as long as TCP cares to.
+        connect_args={"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000},
         isolation_level="READ COMMITTED",
         pool_size=8,
         max_overflow=8,

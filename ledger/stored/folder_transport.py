@@ -13,9 +13,6 @@ from typing import Any
 from kombu.transport import virtual
 from kombu.utils.json import dumps, loads
 
-# With no worker running, more wake-up calls than this would only fill the disk.
-_MAX_WAITING = 100
-
 
 class Channel(virtual.Channel):  # type: ignore[misc]
     def _folder(self, queue: str) -> Path:
@@ -27,8 +24,6 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return sorted(self._folder(queue).glob("*.json"))
 
     def _put(self, queue: str, message: Any, **_: Any) -> None:
-        for oldest in self._messages(queue)[:-_MAX_WAITING]:
-            oldest.unlink(missing_ok=True)
         draft = self._folder(queue) / f"{time.time_ns():020}-{uuid.uuid4().hex}.draft"
         try:
             draft.write_text(dumps(message))

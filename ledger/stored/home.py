@@ -3,6 +3,7 @@
 import getpass
 import sys
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 from keys.ed25519 import PrivateKey, PublicKey, Signer
 from keys.errors import KeyMaterialError
@@ -16,17 +17,27 @@ class Home:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.path = settings.home.absolute()
-        self.database_url = settings.database_url or f"sqlite:///{self.path / 'ledger.db'}"
         self.broker = self.path / "broker"
         self.log_key = Path(settings.log_key or self.path / "service" / "log.key")
         # Where a new log key waits, so that it is in place before the event that names it.
         self.next_log_key = self.log_key.with_name(self.log_key.name + ".next")
+        self.checkpoint = Path(settings.checkpoint_file or self.log_key.with_name("checkpoint"))
         # The service never reads this folder, so it can be kept on another machine.
         self.root_key = self.path / "admin" / "root.key"
         self.operator_key = self.path / "admin" / "operator.key"
         self.pinned_root = self.path / "root.vkey"
         self.served_url = self.path / "serve.url"  # exists while `kledger serve` runs
         self._log_signers: dict[PublicKey, Signer] = {}
+
+    @property
+    def database_url(self) -> str:
+        url = _with_password(self.settings.database_url, self.settings.database_password_file)
+        return url or f"sqlite:///{self.path / 'ledger.db'}"
+
+    @property
+    def broker_url(self) -> str:
+        """Empty for the embedded broker."""
+        return _with_password(self.settings.broker_url, self.settings.broker_password_file)
 
     def trusted_root(self) -> NoteKey | None:
         try:
@@ -78,6 +89,22 @@ class Home:
         self.next_log_key.replace(self.log_key)
         if (public := Path(f"{self.next_log_key}.pub")).exists():
             public.replace(f"{self.log_key}.pub")
+
+
+def _with_password(url: str, file: str) -> str:
+    if not (url and file):
+        return url
+    try:
+        password = Path(file).read_bytes().rstrip(b"\r\n")
+        parts = urlsplit(url)
+    except OSError as error:
+        raise Refused(f"Cannot read {file}: {error.strerror}.", code="bad-settings") from None
+    except ValueError:
+        raise Refused(f"The URL that {file} is for is not valid.", code="bad-settings") from None
+    if not password:
+        raise Refused(f"The password in {file} is empty.", code="bad-settings")
+    host = parts.netloc.rpartition("@")[2]
+    return parts._replace(netloc=f"{parts.username or ''}:{quote(password, '')}@{host}").geturl()
 
 
 def _holds(path: Path, public: PublicKey) -> bool:

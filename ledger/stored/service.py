@@ -14,6 +14,7 @@ from ledger.stored.home import Home
 from ledger.stored.log.view import LogView
 from ledger.stored.log.writer import Log
 from ledger.stored.projections.projector import projected_size
+from ledger.stored.rollback import RollbackGuard
 
 PROJECTION_WAIT_SECONDS = 5.0
 
@@ -26,7 +27,8 @@ class Ledger:
         self.settings = settings
         self.home = Home(settings)
         self.database = Database(self.home.database_url)
-        self.log = Log(self.database, self.home.log_signer, clock)
+        self.guard = RollbackGuard(self.home.checkpoint)
+        self.log = Log(self.database, self.home.log_signer, clock, self.guard)
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -57,6 +59,14 @@ class Ledger:
     def require_log_key(self) -> None:
         with self.log.view() as view:
             self.log.signer(view)
+        self.guard.require_writable()
+
+    def require_latest(self) -> None:
+        """Raise if the database lacks something that the log key has signed."""
+        kept = self.guard.kept()
+        with self.log.view() as view:
+            if fault := self.guard.fault(kept, view):
+                raise fault
 
     @contextmanager
     def projected(self, min_size: int = 0) -> Iterator[LogView]:

@@ -32,7 +32,7 @@ def create_ledger(ledger: Ledger, origin: str | None, passphrase: bytes | None =
     home = ledger.home
     root, log, operator = (PrivateKey.generate() for _ in range(3))
     files = {home.root_key: root, home.operator_key: operator, home.log_key: log}
-    _refuse_existing(ledger, [*files, home.pinned_root])
+    _refuse_existing(ledger, [*files, home.pinned_root, home.checkpoint])
     written: list[Path] = []
     try:
         for folder in filter(
@@ -47,7 +47,7 @@ def create_ledger(ledger: Ledger, origin: str | None, passphrase: bytes | None =
         migrations.upgrade(connection)
         batch = Batch(connection, Memo(), ledger.log.clock())
         _stage_first_events(batch, origin, root, log, operator)
-        batch.write(log, None)
+        commit = batch.write(log, None)
         # Keys before the commit: a ledger whose keys were never saved would be of no use.
         try:
             for path, key in files.items():
@@ -58,6 +58,7 @@ def create_ledger(ledger: Ledger, origin: str | None, passphrase: bytes | None =
             for path in written:
                 path.unlink()
             raise Refused(f"Cannot write the ledger's keys: {error}") from None
+    ledger.guard.keep(commit.checkpoint)
     catch_up(ledger.log)
 
 

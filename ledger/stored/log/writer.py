@@ -1,6 +1,7 @@
 """The log's one way in. When `append` returns, the entry and its checkpoint are committed."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from ledger.pure.receipts import Receipt
 from ledger.stored.database import Database, Lock
 from ledger.stored.log.batch import Batch, Commit
 from ledger.stored.log.view import LogView, Memo
+from ledger.stored.rollback import RollbackGuard
 
 T = TypeVar("T")
 
@@ -47,11 +49,14 @@ class Log:
         database: Database,
         signer_for: Callable[[PublicKey], Signer],
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        guard: RollbackGuard | None = None,
     ) -> None:
+        self.guard = guard
         self.database = database
         self.clock = clock
         self.memo = Memo()
         self.after_commit: list[Callable[[Commit], None]] = []  # must be quick, and never raise
+        self.record_duration: Callable[[float], None] = lambda seconds: None  # of each command
         self._signer_for = signer_for
         self._last_commit: Commit | None = None
         self._turn = threading.Condition()
@@ -81,7 +86,7 @@ class Log:
             return Appended(view.receipt(index), repeat=True)
 
     def _perform(self, command: Callable[[Batch], T]) -> _Job[T]:
-        job = _Job(command)
+        job, started = _Job(command), time.monotonic()
         with self._turn:
             if len(self._waiting) >= MAX_WAITING_COMMANDS:
                 raise Unavailable("Too many writes are waiting. Try again.", code="overloaded")
@@ -90,6 +95,7 @@ class Log:
             self._take_turn(job)
         if job.error:
             raise job.error
+        self.record_duration(time.monotonic() - started)
         return job
 
     def _take_turn(self, own: _Job[Any]) -> None:
@@ -116,11 +122,15 @@ class Log:
         """Returns the jobs that must wait for another commit."""
         with self.database.writing(Lock.LOG) as connection:
             batch = Batch(connection, self.memo, self.clock())
+            if self.guard:
+                self.guard.admit(batch)
             staged = _stage(batch, jobs)
             if not batch.added:
                 return jobs[staged:]
             commit = batch.write(self.signer(batch), self._last_commit)
         self._last_commit = commit
+        if self.guard:
+            self.guard.keep(commit.checkpoint)
         for job in jobs[:staged]:
             job.commit = commit
         for listener in self.after_commit:

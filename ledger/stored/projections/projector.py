@@ -77,7 +77,9 @@ def rebuild(log: Log, progress: Callable[[int, int], None] = lambda done, total:
 
 def reset(connection: sa.Connection) -> None:
     """Replace every projection table, those of other versions too, with empty ones."""
-    for name in sa.inspect(connection).get_table_names():
+    # Readers lock the cursor first, so any other order could deadlock with one.
+    names = sa.inspect(connection).get_table_names()
+    for name in sorted(names, key=lambda name: name != tables.cursor.name):
         if name.startswith(tables.PREFIX):
             sa.Table(name, sa.MetaData()).drop(connection)
     tables.metadata.create_all(connection, checkfirst=False)

@@ -1,0 +1,58 @@
+"""How writers take turns, such that one that hangs cannot make the others wait for ever."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ledger.errors import Unavailable
+
+HOLD_SECONDS = 30.0  # PostgreSQL ends a holder that says nothing for this long
+WAIT_SECONDS = 45.0
+
+
+def lock_statement(key: int) -> str:
+    """Takes a PostgreSQL lock. The settings last for the transaction, so poolers keep them."""
+    return (
+        f"SELECT set_config('lock_timeout', '{WAIT_SECONDS * 1000:.0f}', true), "
+        f"set_config('idle_in_transaction_session_timeout', '{HOLD_SECONDS * 1000:.0f}', true), "
+        # `off` acknowledges a commit before it is on disk. Every other value waits for that.
+        "CASE current_setting('synchronous_commit') "
+        "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, "
+        f"pg_advisory_xact_lock({key})"
+    )
+
+
+@contextmanager
+def file_lock(path: Path) -> Iterator[None]:
+    """Whoever waits holds a second lock, so the holder cannot take the first one straight back."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    with _opened(path) as lock:
+        with _opened(path.with_name(f"{path.name}-next")) as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            while not _try_lock(lock):
+                left = deadline - time.monotonic()
+                if left < 0:
+                    raise Unavailable(
+                        f"Another process has held {path} for {WAIT_SECONDS:.0f} seconds.",
+                        code="database",
+                    )
+                time.sleep(min(0.0002 + (WAIT_SECONDS - left) / 20, 0.02))
+        yield
+
+
+def _try_lock(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _opened(path: Path) -> BinaryIO:
+    try:
+        return path.open("ab", buffering=0)
+    except OSError as error:
+        raise Unavailable(f"Cannot write {path}: {error.strerror}.", code="database") from None

@@ -1,0 +1,183 @@
+"""Keeps the log key from signing a fork, after a database was restored or swapped.
+
+The latest checkpoint is kept in a file outside the database. It is written after its commit, so a
+sound database is never behind it, and before the receipt leaves, so it is behind no receipt.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ledger.errors import CheckFailed, Unavailable
+from ledger.pure.checkpoint import Checkpoint, open_checkpoint, parse_unverified
+from ledger.stored.log.view import LogView
+
+# The database is flushed with every commit, and repairs a file that a power cut left behind.
+_FLUSH_SECONDS = 1.0
+
+_parsed = lru_cache(maxsize=4)(parse_unverified)
+
+
+class Kept(NamedTuple):
+    note: str
+    checkpoint: Checkpoint
+
+
+class RollbackGuard:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._flushed_at = -_FLUSH_SECONDS
+
+    def kept(self) -> Kept | None:
+        """Read this before opening the snapshot that it is to be compared with."""
+        with self._locked(fcntl.LOCK_SH):
+            return self._read()
+
+    def admit(self, view: LogView) -> None:
+        """Raise unless the log may be extended. `view` is the whole log, under its lock."""
+        kept = self.kept()
+        if fault := self.fault(kept, view):
+            raise fault
+        if view.size > (kept.checkpoint.size if kept else 0):
+            # Its writer died after the commit, or is about to keep it too.
+            self.keep(_latest(view))
+
+    def fault(self, kept: Kept | None, view: LogView) -> Unavailable | None:
+        """Why `view` must not be extended, if it lacks something that `kept` covers."""
+        if kept is None:
+            return None
+        size = kept.checkpoint.size
+        if view.size < size:
+            return Unavailable(
+                f"The database has {view.size} events, but the log key has signed for {size} "
+                f"(see {self.path}). Appending would fork the log, so nothing is signed. Restore "
+                "a later backup, or fetch the missing events with `kledger restore --mirror URL`. "
+                f"If they are lost for good, run `kledger abandon {size}`.",
+                code="rolled-back",
+            )
+        if view.checkpoint(size)[1] != kept.note and view.root_at(size) != kept.checkpoint.root:
+            return Unavailable(
+                f"The database's first {size} events are not those that the log key has signed "
+                f"(see {self.path}), so nothing is signed. Check KLEDGER_DATABASE_URL, or restore "
+                f"a backup. To give up the signed history instead, run `kledger abandon {size}`.",
+                code="forked",
+            )
+        return None
+
+    def keep(self, note: str) -> None:
+        """Remember a checkpoint, unless a later one is kept."""
+        with self._locked(fcntl.LOCK_EX):
+            kept = self._read()
+            if kept and kept.checkpoint.size >= _parsed(note).size:
+                return
+            self._write(note, kept)
+        if time.monotonic() - self._flushed_at >= _FLUSH_SECONDS:
+            self._flushed_at = time.monotonic()
+            with self._explained():
+                _flush(self.path)
+
+    def abandon(self, view: LogView) -> Path:
+        """Go on from `view`, under the log's lock. Returns where the old checkpoint was put."""
+        note = _latest(view)
+        with self._locked(fcntl.LOCK_EX):
+            kept = self._read()
+            assert kept is not None
+            lost = kept.checkpoint
+            name = f"{self.path.name}.abandoned-{lost.size}-{lost.root.hex()[:8]}"
+            _replace(self.path.with_name(name), kept.note)
+            _replace(self.path, note)
+        return self.path.with_name(name)
+
+    def abandoned_size(self) -> int:
+        """The largest size that was given up. Others may go on showing checkpoints up to it."""
+        with self._explained():
+            files = self.path.parent.glob(f"{self.path.name}.abandoned-*")
+            return max((_parsed(file.read_text()).size for file in files), default=0)
+
+    def require_writable(self) -> None:
+        with self._explained():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            places = [self.path.parent, *([self.path] if self.path.exists() else [])]
+            if not all(os.access(place, os.W_OK) for place in places):
+                raise PermissionError(0, "It is not writable")
+
+    def _read(self) -> Kept | None:
+        try:
+            note = self.path.read_bytes().decode()
+            return Kept(note, _parsed(note))
+        except FileNotFoundError:
+            return None
+        except (CheckFailed, UnicodeDecodeError):
+            raise Unavailable(
+                f"{self.path} does not hold a checkpoint. Make sure that the database is the "
+                "latest one, then delete that file: it is made anew.",
+                code="checkpoint-file",
+            ) from None
+
+    def _write(self, note: str, kept: Kept | None) -> None:
+        data = note.encode()
+        if kept is None or len(data) != len(kept.note.encode()):
+            _replace(self.path, note)
+            return
+        # Overwriting needs no free space, and costs far less than a rename that must be flushed.
+        descriptor = os.open(self.path, os.O_WRONLY)
+        try:
+            os.write(descriptor, data)
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def _locked(self, mode: int) -> Iterator[None]:
+        """Locks the folder, since the file is sometimes replaced."""
+        with self._explained():
+            try:
+                descriptor = os.open(self.path.parent, os.O_RDONLY)
+            except FileNotFoundError:
+                if mode == fcntl.LOCK_SH:
+                    yield
+                    return
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                descriptor = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, mode)
+                yield
+            finally:
+                os.close(descriptor)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot keep the latest checkpoint in {self.path}: {error.strerror}. "
+                "KLEDGER_CHECKPOINT_FILE names another place.",
+                code="checkpoint-file",
+            ) from None
+
+
+def _latest(view: LogView) -> str:
+    note = view.checkpoint()[1]
+    open_checkpoint(note, view.authority.log_key)
+    return note
+
+
+def _replace(path: Path, note: str) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(note.encode())
+    _flush(draft)
+    draft.replace(path)
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
