@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from workers.harness.errors import MalformedKit
 
-LARGEST = 1 << 53
+LARGEST = (1 << 53) - 1
 _LONGEST_EXPRESSION = 256
 _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,

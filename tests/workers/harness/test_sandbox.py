@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from textwrap import dedent, indent
 
 import pytest
 
+from tests.support.servers import require
 from tests.workers.harness.suite.kits import PLAIN
 from workers.harness import Cancelled, NoSandbox
 
@@ -100,6 +102,27 @@ def test_a_host_that_cannot_sandbox_is_refused(measure, kit, lose_sandbox):
     lose_sandbox()
     with pytest.raises(NoSandbox):
         measure(kit())
+
+
+def test_fitness_explains_a_host_that_really_refuses_namespaces(sandbox):
+    """The test's own user namespace is that host: the setting changes only inside it."""
+    require(shutil.which("unshare"), "unshare")
+    script = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
+    program = (
+        "import json, workers.harness as h; print(json.dumps(h.host_fitness('cpu').to_json()))"
+    )
+    command = ["unshare", "-Ur", "sh", "-c", script, "sh", sys.executable, "-c", program]
+    fitness = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert (fitness["usable"], fitness["sandboxed"]) == (True, False)
+    (check,) = (check for check in fitness["checks"] if check["name"] == "sandbox")
+    assert "namespaces are refused" in check["detail"]
+
+
+def test_processes_are_limited_without_a_sandbox_too(measure, kit, lose_sandbox):
+    lose_sandbox()
+    swarm = kit("[threading.Timer(100, int).start() for _ in range(40)]\ntime.sleep(100)")
+    (case,) = measure(swarm, limits={"processes": 16}, allow_unsandboxed=True).cases
+    assert case.reason.code == "process-limit"
 
 
 def test_permission_to_run_unsandboxed_is_not_used_without_need(measure, kit):

@@ -17,6 +17,7 @@ from workers.harness.sandbox.policy import package_folders
 from workers.harness.settings import MIB
 
 _LARGEST_LIBRARY = 512 * MIB
+_LINKABLE_DRIVER = "lib/*-linux-gnu/libcuda.so"
 _WHEELS = "nvidia/*/include"
 # These have instructions, such as Hopper's wgmma, that only their "a" target offers.
 _SPECIFIC_TARGETS = ("9.0", "10.0")
@@ -57,9 +58,12 @@ def _flags(solution: Solution, device: Device) -> dict[str, list[str]]:
     flags = dict(solution.flags)
     if device.kind == "cuda":
         used = {name.lower() for name in (*solution.languages, *solution.dependencies)}
-        libraries = ["cuda", *sorted(used & {"cublas", "cudnn"})]
-        stubs = f"-L{toolchain.cuda_home()}/lib64/stubs"
-        flags["ld_flags"] = [stubs, *flags["ld_flags"], *(f"-l{name}" for name in libraries)]
+        libraries = sorted(used & {"cublas", "cudnn"})
+        stubs = Path(f"{toolchain.cuda_home()}/lib64/stubs")
+        # Upstream links the driver by default. Few kernels need it, and not every host can.
+        if (stubs / "libcuda.so").exists() or any(Path("/usr").glob(_LINKABLE_DRIVER)):
+            libraries.append("cuda")
+        flags["ld_flags"] = [f"-L{stubs}", *flags["ld_flags"], *(f"-l{name}" for name in libraries)]
         # A small toolkit lacks headers, such as cusparse.h, that torch's own headers include.
         # The wheels that torch depends on have them. The toolkit's come first.
         folders = [Path(folder) for folder in package_folders()]

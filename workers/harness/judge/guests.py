@@ -172,7 +172,7 @@ def _ending_failure(ending: Message) -> Exception:
     if "setup" in ending:
         return NoSandbox(f"This host cannot sandbox a kernel: {ending['setup']}.")
     if limit := ending.get("limit"):
-        message = f"The process went over its limit on {limit}."
+        message = f"The process went over its {limit} limit."
         return CaseFailed(Status.RESOURCE_EXCEEDED, f"{limit}-limit", message)
     status = ending.get("exit", 0)
     if status == -signal.SIGKILL:

@@ -27,10 +27,10 @@ main(int(sys.argv[1]))
 
 
 def isolation(*, confined: bool) -> Isolation:
-    mechanisms = ["separate-processes", "clean-environment", "time-memory-output-limits"]
+    mechanisms = ["separate-processes", "clean-environment", "resource-limits"]
     if confined:
         mechanisms += [f"{name}-namespace" for name in NAMESPACES]
-        mechanisms += ["private-root", "no-capabilities", "seccomp", "process-disk-limits"]
+        mechanisms += ["private-root", "no-capabilities", "seccomp", "disk-limit"]
     return Isolation(confined, tuple(mechanisms))
 
 

@@ -72,7 +72,11 @@ def _watch(
         if output.total_bytes > policy.output_bytes:
             return {"limit": "output"}
         if time.monotonic() >= next_count:
-            if _over_memory(policy.memory_bytes):
+            pids = _descendants()
+            # RLIMIT_NPROC acts sooner, but not unconfined, nor on a guest that is root outside.
+            if sum(len(_threads(pid)) for pid in pids) > policy.processes:
+                return {"limit": "process"}
+            if _over_memory(pids, policy.memory_bytes):
                 return {"limit": "memory"}
             next_count = time.monotonic() + _WATCH_SECONDS
 
@@ -90,9 +94,15 @@ def _descendants() -> list[int]:
     return found
 
 
-def _over_memory(limit: int) -> bool:
+def _threads(pid: int) -> list[Path]:
+    with suppress(OSError):
+        return list(Path(f"/proc/{pid}/task").iterdir())
+    return []
+
+
+def _over_memory(pids: list[int], limit: int) -> bool:
     # Resident sizes are cheap to read, but count a page once for each fork that shares it.
-    resident = {pid: _resident_bytes(pid) for pid in _descendants()}
+    resident = {pid: _resident_bytes(pid) for pid in pids}
     if sum(resident.values()) <= limit:
         return False
     return sum(_proportional_bytes(pid, size) for pid, size in resident.items()) > limit
@@ -101,7 +111,7 @@ def _over_memory(limit: int) -> bool:
 def _resident_bytes(pid: int) -> int:
     """Asks thread after thread, because one that has exited reports nothing."""
     with suppress(OSError):
-        for thread in Path(f"/proc/{pid}/task").iterdir():
+        for thread in _threads(pid):
             if pages := int((thread / "statm").read_text().split()[1]):
                 return pages * _PAGE_BYTES
     return 0
