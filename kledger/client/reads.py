@@ -86,5 +86,14 @@ class ReadCalls(Connection):
         with self._open("GET", f"{API}/export", params=query) as response:
             yield from response.iter_bytes()
 
+    def answer(self, path: str, min_size: int, **query: object) -> Json:
+        """Any read under /api/v1, as the ledger gives it once it has projected `min_size`."""
+        self._saw(min_size)
+        return self._get(path, **query)
+
+    def release(self) -> str:
+        """The version of Kernel Ledger that the server says it runs."""
+        return str(self._json("GET", f"{API}/openapi.json").get("info", {}).get("version"))
+
     def _digest_of(self, run: str) -> str:
         return str(self.run(run)["digest"])

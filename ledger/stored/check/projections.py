@@ -40,10 +40,7 @@ def compare_projections(
             replay.exec_driver_sql("PRAGMA synchronous = OFF")
             replay.exec_driver_sql("PRAGMA cache_size = -32768")
             projector.reset(replay)
-            for start in range(0, size, projector.EVENTS_PER_STEP):
-                end = min(start + projector.EVENTS_PER_STEP, size)
-                projector.project(view.at(end), replay, start)
-                progress(end, size)
+            projector.replay(view.at(size), replay, 0, progress)
             found = (_difference(t, view.connection, replay) for t in tables.metadata.sorted_tables)
             return size, [problem for problem in found if problem]
 

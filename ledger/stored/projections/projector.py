@@ -32,6 +32,19 @@ def project(view: LogView, target: sa.Connection, start: int) -> None:
     _save_cursor(target, view.size)
 
 
+def replay(
+    view: LogView,
+    target: sa.Connection,
+    start: int,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> None:
+    """As `project`, in steps that keep memory bounded."""
+    for first in range(start, view.size, EVENTS_PER_STEP):
+        end = min(first + EVENTS_PER_STEP, view.size)
+        project(view.at(end), target, first)
+        progress(end, view.size)
+
+
 def projected_size(connection: sa.Connection) -> int | None:
     """How much of the log the projections cover. None if another version made them."""
     row = connection.execute(_CURSOR).first()
