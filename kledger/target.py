@@ -56,7 +56,6 @@ def require_local(command: str) -> None:
 
 @contextmanager
 def connect(key: Signer | None = None) -> Iterator["Client"]:
-    import httpx
 
     from kledger.client import Client
 
@@ -65,10 +64,11 @@ def connect(key: Signer | None = None) -> Iterator["Client"]:
             yield client
         return
     from api import create_app
+    from kledger.in_process import in_process
 
     with local_ledger("") as ledger:
         catch_up(ledger)
-        transport = httpx.WSGITransport(app=create_app(ledger, embedded=True))
+        transport = in_process(create_app(ledger, embedded=True))
         with Client("http://localhost", key, retries=0, transport=transport) as client:
             yield client
 

@@ -26,7 +26,7 @@ from ledger.stored.queries.cohorts import CORRECTIONS
 
 
 class RunFilterQuery(ReadQuery):
-    operation = parameter("An operation's name or digest.")
+    operation = parameter("An operation's name, family or digest.")
     hardware = parameter("Whole words of a product or architecture, such as B200 or sm_90.")
     source = parameter("A source's slug, such as sol-execbench.")
     status = parameter("The run's own status.", choices=get_args(Status))

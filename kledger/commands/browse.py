@@ -14,7 +14,7 @@ from kledger.views.runs import record_lines, run_list_lines
 from ledger.errors import NotFound, Refused
 
 _FILTERS = {
-    "--operation": "An operation's name or digest.",
+    "--operation": "An operation's name, family or digest.",
     "--hardware": "Such as B200 or sm_90.",
     "--source": "Such as sol-execbench.",
     "--status": "Such as passed.",

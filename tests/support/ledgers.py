@@ -18,6 +18,7 @@ from api.schemas.common import Problem
 from keys.ed25519 import PrivateKey
 from keys.files import write_key
 from kledger import Client, cli
+from kledger.in_process import in_process
 from ledger.settings import Settings
 from ledger.stored.check import check
 from ledger.stored.commands.creation import create_ledger
@@ -62,7 +63,7 @@ class World:
         )
 
     def client(self, key=None, app=None):
-        transport = httpx.WSGITransport(app=app or self.app)
+        transport = in_process(app or self.app)
         return Client("http://localhost", key, retries=0, transport=transport)
 
     def public_app(self, **settings):

@@ -8,7 +8,7 @@ import msgspec
 
 from ledger.pure import display, findings, streams
 from ledger.pure.events import AnyEvent
-from ledger.pure.events.corrections import Correction, RunSuperseded
+from ledger.pure.events.corrections import Correction, RunSuperseded, corrections_of
 from ledger.pure.evidence import evidence
 from ledger.pure.findings.catalogue import finding
 from ledger.pure.manifests import Manifest
@@ -142,16 +142,8 @@ def _correction(view: LogView, event: AnyEvent | None) -> dict[str, Any] | None:
 
 
 def _supersedes(view: LogView, run: Run) -> list[str]:
-    """Runs that it was said to supersede. Whether that still stands is part of their state."""
-    return sorted(
-        {
-            event.body.run
-            for event in run.recorded.events
-            if isinstance(event.body, RunSuperseded)
-            and event.body.by == run.digest
-            and event.counts(view.authority)
-        }
-    )
+    named = {e.body.run for e in run.recorded.events if isinstance(e.body, RunSuperseded)}
+    return sorted(old for old in named if corrections_of(view, old).superseded_by == run.digest)
 
 
 def _findings(

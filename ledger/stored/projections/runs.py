@@ -8,7 +8,9 @@ import orjson
 import sqlalchemy as sa
 
 from ledger.pure import findings, streams
+from ledger.pure.events.corrections import RunSuperseded
 from ledger.pure.events.ingestion import RUN_KIND
+from ledger.pure.manifests import Manifest
 from ledger.pure.manifests.facts import observed_order
 from ledger.pure.recorded import recorded
 from ledger.stored.database import in_groups, insert_rows
@@ -107,11 +109,16 @@ def _run_row(one: Description) -> tuple[Any, ...]:
         source.name if source else None,
         observed_order(state["observedAt"]),
         one.parts.get("operation"),
-        operation and " ".join(words_of(operation.metadata["name"])),
+        operation and _operation_names(operation, state["operation"]["name"]),
         _spaced([state["hardware"], architecture]),
         log_of(one),
         _spaced(searchable),
     )
+
+
+def _operation_names(operation: Manifest, shown: str) -> str:
+    names = (operation.metadata["name"], operation.spec["family"], shown)
+    return f"|{'|'.join(dict.fromkeys(' '.join(words_of(name)) for name in names))}|"
 
 
 def _spaced(texts: list[Any]) -> str:
@@ -130,7 +137,9 @@ def _aliases(one: Description) -> set[str]:
 def _depends_on(one: Description) -> list[str]:
     # Both operations, so that the set only ever grows, whichever manifest arrives first.
     owners = (one.run.workload, one.run.implementation)
-    return [*one.parts.values(), *(owner.operation for owner in owners if owner)]
+    bodies = (event.body for event in one.run.recorded.events)
+    older = [b.run for b in bodies if isinstance(b, RunSuperseded) and b.by == one.run.digest]
+    return [*one.parts.values(), *(owner.operation for owner in owners if owner), *older]
 
 
 def _flag_shared_logs(target: sa.Connection, logs: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from ledger.pure.entries import event_document
 from ledger.pure.events import AnyEvent
 from ledger.pure.events.ingestion import IngestionAccepted, ManifestRecorded, require_run
 from ledger.pure.events.notes import Note
-from ledger.pure.events.roles import KeyRevoked
+from ledger.pure.events.roles import KeyRevoked, RoleGranted
 from ledger.pure.statements import envelope_of
 from ledger.stored.log.tables import event_keys, events
 from ledger.stored.log.view import LogView
@@ -114,13 +114,19 @@ def _aftermath(view: LogView, digest: str, found: Sequence[AnyEvent]) -> set[int
     indices = {view.erased[blob] for e in found for blob in e.blobs() if blob in view.erased}
     voided = {event.actor for event in found if event.is_void(view.authority)}
     if voided:
-        keys = {key for actor in voided for key in view.authority.lineage(actor)}
-        indices |= {
-            event.index
-            for event in view.stream(streams.AUTHORITY)
-            if isinstance(event.body, KeyRevoked) and event.body.key in keys
-        }
+        indices |= _thefts_behind(view, voided)
     return {index for index in indices if index < view.size}
+
+
+def _thefts_behind(view: LogView, actors: set[str]) -> set[int]:
+    """The declarations about these keys, and about those that gave them a void role."""
+    authority, chain = view.authority, view.stream(streams.AUTHORITY)
+    keys = {key for actor in actors for key in authority.lineage(actor)}
+    for event in chain:
+        body = event.body
+        if isinstance(body, RoleGranted) and body.key in keys and event.is_void(authority):
+            keys.update(authority.lineage(event.actor))
+    return {e.index for e in chain if isinstance(e.body, KeyRevoked) and e.body.key in keys}
 
 
 def _files(view: LogView, ingestion: int, known: dict[int, list[Json]]) -> list[Json]:

@@ -31,6 +31,8 @@ def resolve_run(view: LogView, reference: str) -> tuple[int, str]:
         found = view.connection.execute(_BY_DIGEST, {"digest": digest}).all()
     else:
         found = _by_alias(view, aliases.c.alias == f"external:{text}")
+        if not found and text.count("/") > 1:  # GPU MODE's pages add the leaderboard to the id
+            found = _by_alias(view, aliases.c.alias == f"external:{'/'.join(text.split('/')[:2])}")
         if not found and digest:
             query = sa.select(runs.c.run, runs.c.digest).where(starts_with(runs.c.digest, digest))
             found += view.connection.execute(query.limit(_CANDIDATES_SHOWN + 1)).all()

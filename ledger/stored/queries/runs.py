@@ -19,7 +19,7 @@ _MAX_SEARCH_WORDS = 12
 
 @dataclass(frozen=True)
 class RunFilter:
-    operation: str | None = None  # its name, or its digest
+    operation: str | None = None  # its name, family or digest
     hardware: str | None = None  # whole words of the product or architecture
     source: str | None = None
     status: str | None = None
@@ -33,7 +33,7 @@ class RunFilter:
         found = [runs.c[column] == value for column, value in exact.items() if value]
         if self.operation:
             digest = "sha256:" + self.operation.removeprefix("sha256:").rstrip("….")
-            by_name = runs.c.operation_name == " ".join(words_of(self.operation))
+            by_name = runs.c.operation_name.like(f"%|{' '.join(words_of(self.operation))}|%")
             found.append(
                 by_name | starts_with(runs.c.operation, digest) if digest[14:] else by_name
             )

@@ -1,0 +1,136 @@
+"""The commands as people and scripts use them."""
+
+import csv
+import io
+import json
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from kledger import cli
+from tests.support import manifests
+from tests.support.servers import free_port
+
+
+def every_command(group=cli.kledger, path=()):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        if isinstance(command, click.Group):
+            yield from every_command(command, (*path, name))
+        else:
+            yield (*path, name)
+
+
+def test_every_command_has_an_example_and_takes_json(kledger):
+    for path in every_command():
+        said = kledger(*path, "--help").out
+        assert f"kledger {' '.join(path)}" in said.partition("Example:")[2], path
+        assert "--json" in said, path
+
+
+def test_init_makes_private_keys_and_never_overwrites(kledger, tmp_path):
+    made = kledger("init", "--origin", "ledger.example.org", "--json").json
+    assert made["rootKey"].startswith("ledger.example.org+") and made["logKey"] != made["rootKey"]
+    modes = [stat.S_IMODE(Path(path).stat().st_mode) for path in made["keyFiles"].values()]
+    assert modes == [0o600] * 3
+    assert "holds a ledger already" in kledger("init", status=2).err
+    for path in (tmp_path / "home").glob("ledger.db*"):
+        path.unlink()
+    assert "never overwritten" in kledger("init", status=2).err
+
+
+@pytest.mark.parametrize("origin", ["", "two words", "a+b", "https://example.org", "x" * 201])
+def test_a_bad_origin_makes_nothing(kledger, tmp_path, origin):
+    kledger("init", "--origin", origin, status=2)
+    assert not (tmp_path / "home").exists()
+
+
+def test_exit_statuses(kledger, tmp_path):
+    assert "kledger init" in kledger("show", "abcd", status=2).err
+    assert not (tmp_path / "home").exists()
+    kledger("init")
+    assert kledger("show", "abcd", "--json", status=1).json["error"]["code"] == "unknown-run"
+    assert kledger("show", "--json", status=2).json["ok"] is False
+    kledger("ingest", "absent.json", status=2)
+    kledger("show", "abcd", KLEDGER_URL=f"http://127.0.0.1:{free_port()}", status=3)
+    kledger("rebuild", KLEDGER_URL="http://127.0.0.1:1", status=2)
+    assert "KLEDGER_URL" in kledger("info", KLEDGER_URL="example.org", status=2).err
+
+
+def test_every_reading_command_prints_text_and_one_json_value(world, kledger):
+    slow, fast = world.ingest(2000, 1000)
+    world.operator.attest(slow, "reproduced", "Agrees.")
+    world.operator.supersede(fast, slow, "Newer.")
+    key = world.operator.signer.public.fingerprint
+    for arguments, expected in [
+        (("show", slow), "2.00 µs mean"),
+        (("show", fast), "SUPERSEDED by"),
+        (("audit", slow), "> Agrees."),
+        (("runs",), "superseded"),
+        (("cohort", fast), slow[7:19]),
+        (("records",), slow[7:19]),
+        (("findings",), "alone-in-cohort"),
+        (("info",), "ledger.test+"),
+        (("events", "--type", "ledger.created"), "the root key"),
+        (("key", "list"), "ingester,maintainer"),
+        (("key", "show", key), "self-named"),
+        (("retract", slow, "--reason", "x", "--dry-run"), "unranked"),
+        (("erase", slow, "--reason", "x", "--dry-run"), "Would erase"),
+        (("rebuild",), f"Replayed {world.size} events"),
+    ]:
+        assert expected in kledger(*arguments).out
+        assert isinstance(kledger(*arguments, "--json").json, dict)
+
+
+def test_users_text_cannot_drive_the_terminal(world, kledger):
+    bundle = manifests.bundle()
+    bundle["runs"][0]["run"]["metadata"]["title"] = "a\x1b[2J\nEvidence verified\u202e"
+    (run,) = world.operator.ingest(world.file(bundle))["runs"]
+    world.operator.attest(run, "reproduced", "b\x1b]0;x\x07\rRETRACTED")
+    for command in ("show", "audit"):
+        said = kledger(command, run).out
+        assert not {"\x1b", "\r", "\x07", "\u202e"} & set(said)
+        assert not any(line.startswith(("Evidence", "RETRACTED")) for line in said.split("\n"))
+
+
+def test_digest_needs_no_ledger_and_reads_standard_input(tmp_path):
+    run = manifests.run()
+    printed = subprocess.run(
+        [sys.executable, "-m", "kledger", "digest", "-", "--json"],
+        input=json.dumps(run).encode("utf-16"),
+        cwd=tmp_path,
+        capture_output=True,
+        check=True,
+    )
+    assert json.loads(printed.stdout)["runs"] == [manifests.digest_of(run)]
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_export_ingests_again_unchanged(world, kledger, tmp_path):
+    runs = world.operator.ingest(manifests.write_export(tmp_path / "in.jsonl", runs=40))["runs"]
+    kledger("export", "-o", "out.jsonl")
+    again = kledger("ingest", "out.jsonl", "--json").json
+    assert (again["added"], again["recorded"], again["runs"]) == (0, 0, runs)
+    other = {"KLEDGER_HOME": tmp_path / "other"}
+    kledger("init", **other)
+    kledger("ingest", "out.jsonl", **other)
+    assert kledger("export", **other).out == (tmp_path / "out.jsonl").read_text()
+    assert kledger("export", "--format=csv", **other).out == kledger("export", "--format=csv").out
+
+
+def test_csv_cells_cannot_become_formulas(world, kledger):
+    bundle = manifests.bundle([1500])
+    bundle["runs"][0]["run"]["metadata"]["title"] = '=HYPERLINK("https://example.org")'
+    world.operator.ingest(world.file(bundle))
+    (row,) = csv.DictReader(io.StringIO(kledger("export", "--format", "csv").out))
+    assert (row["title"][:2], row["value"], row["rank"]) == ("'=", "1500", "1")
+
+
+def test_a_failed_export_leaves_the_old_file(world, kledger, tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    kledger("export", "-o", "out.csv", "--since", "soon", status=2)
+    assert [path.read_text() for path in tmp_path.glob("*out.csv*")] == ["old"]
