@@ -2,7 +2,7 @@
 
 from flask import Flask
 
-from api import problems, routes
+from api import headers, problems, routes
 from api.context import Service
 from api.routing import ENDPOINTS
 from ledger.settings import Settings
@@ -18,18 +18,21 @@ def create_app(ledger: Ledger | None = None, *, embedded: bool = False) -> Flask
     have no quotas, and project for themselves instead of waking a worker.
     """
     ledger = ledger or Ledger.open(Settings.from_environment())
-    if not embedded:
-        from ledger.stored.broker import Waker
-
-        ledger.require_log_key()
-        ledger.log.after_commit.append(Waker(ledger.home).wake)
-        ledger.database.close()  # a server may fork now, and must not share connections
     app = Flask(__name__, static_folder=None)
+    if not embedded:
+        from api import serving  # slow to import
+
+        serving.install(app, ledger)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False  # fingerprints can hold "//"
     app.extensions["kledger"] = Service(ledger, embedded)
     problems.install(app)
+    headers.install(app)
     routes.load()
     for endpoint in ENDPOINTS:
         app.add_url_rule(endpoint.rule, endpoint.name, endpoint.serve, methods=[endpoint.method])
+    if not embedded:
+        from api import pages  # commands have no use for them
+
+        pages.install(app)
     return app

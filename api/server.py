@@ -1,27 +1,38 @@
 """Runs the application under gunicorn: `python -m api.server ADDRESS PROCESSES`."""
 
+import atexit
+import logging
+import os
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from api import create_app
+from api.overload import threads_for
+from ledger.errors import LedgerError
+from ledger.settings import Settings
+from ledger.stored.json_logging import log_as_json
 
-# Writers that wait in threads share a commit, so threads matter more than processes.
-THREADS = 32
+
+class _RootLogger(Logger):  # type: ignore[misc]
+    """Sends gunicorn's own messages the way of all others."""
+
+    def setup(self, cfg: object) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
 
 
 class Server(BaseApplication):  # type: ignore[misc]
-    def __init__(self, address: str, processes: int) -> None:
-        self._options = {
-            "bind": address,
-            "workers": processes,
-            "worker_class": "gthread",
-            "threads": THREADS,
-            "loglevel": "warning",
-            "graceful_timeout": 10,
-            "control_socket_disable": True,
-        }
+    """The application is made before the fork, so a worker can restart during an outage."""
+
+    def __init__(self, app: Flask, **options: object) -> None:
+        self._app, self._options = app, options
         super().__init__()
 
     def load_config(self) -> None:
@@ -30,8 +41,49 @@ class Server(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> Flask:
-        return create_app()
+        return self._app
+
+
+def main(address: str, processes: str) -> None:
+    scratch = _scratch_folder()
+    # prometheus_client reads this as it is imported, which `create_app` brings about.
+    os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", scratch)
+    try:
+        app = create_app()
+    except LedgerError as error:
+        log_as_json("error")
+        logging.getLogger("api").error("%s", error)
+        sys.exit(1)
+    threads = threads_for(Settings.from_environment().max_requests)
+    Server(
+        app,
+        bind=address,
+        workers=int(processes),
+        worker_class="gthread",
+        threads=threads,  # started only as needed
+        worker_connections=threads + 700,
+        worker_tmp_dir=scratch,
+        logger_class=_RootLogger,
+        loglevel="warning",
+        graceful_timeout=10,
+        forwarded_allow_ips="",  # `api.proxies` alone decides whom to believe
+        control_socket_disable=True,
+    ).run()
+
+
+def _scratch_folder() -> str:
+    """In memory where possible: on a full disk, touching a mapped file kills the process."""
+    memory = Path("/dev/shm")
+    folder = tempfile.mkdtemp(prefix="kledger-", dir=memory if os.access(memory, os.W_OK) else None)
+    owner = os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # not a forked worker
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder
 
 
 if __name__ == "__main__":
-    Server(sys.argv[1], int(sys.argv[2])).run()
+    main(*sys.argv[1:])

@@ -35,6 +35,11 @@ class Settings:
     open_registration: bool = True
     registrations_per_hour: int = 60
     attestations_per_day: int = 20
+    reruns_per_day: int = 20  # that one key may ask for
+    open_reruns_per_run: int = 25
+    rerun_attempts: int = 3
+    lease_seconds: int = 7200  # the longest that one attempt may take
+    runner_silence_seconds: int = 20  # after which a runner loses its lease
     max_upload_bytes: int = 1 << 30
 
     @classmethod
@@ -68,6 +73,9 @@ def _service_problems(settings: Settings) -> Iterator[Problem]:
         yield Problem("KLEDGER_BROKER_URL", f"must start with one of {', '.join(_BROKERS)}")
     if settings.log_level.lower() not in _LEVELS:
         yield Problem("KLEDGER_LOG_LEVEL", f"must be one of {', '.join(_LEVELS)}")
+    for name, least in (("rerun_attempts", 1), ("lease_seconds", 1), ("runner_silence_seconds", 3)):
+        if not least <= getattr(settings, name) <= 10**6:
+            yield Problem(f"KLEDGER_{name.upper()}", f"must be from {least} to 1,000,000")
     if not 1 <= settings.max_requests <= 1000:
         yield Problem("KLEDGER_MAX_REQUESTS", "must be from 1 to 1000")
     if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", settings.path_prefix, re.ASCII):

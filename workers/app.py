@@ -6,14 +6,18 @@ from ledger.settings import Settings
 from ledger.stored.broker import PROJECT_TASK, celery_app
 from ledger.stored.home import Home
 from ledger.stored.projections.projector import catch_up
+from ledger.stored.reruns.dispatch import Dispatcher
 from ledger.stored.service import Ledger
+from ledger.stored.witness_rounds import WitnessRounds
 
 SWEEP_SECONDS = 2.0
+DISPATCH_TASK, DISPATCH_SECONDS = "ledger.dispatch", 1.0
 
 app = celery_app(Home(Settings.from_environment()))
 # The sweep makes a lost message harmless, and picks up what local commands appended.
 # `workers.sweep` runs each entry here by itself, with no broker.
 app.conf.beat_schedule = {"sweep": {"task": PROJECT_TASK, "schedule": SWEEP_SECONDS}}
+app.conf.beat_schedule["dispatch"] = {"task": DISPATCH_TASK, "schedule": DISPATCH_SECONDS}
 
 
 @cache
@@ -25,3 +29,29 @@ def _ledger() -> Ledger:
 @app.task(name=PROJECT_TASK)  # type: ignore[untyped-decorator]
 def project() -> None:
     catch_up(_ledger().log)
+
+
+@cache
+def _dispatcher() -> Dispatcher:
+    return Dispatcher(_ledger().log, _ledger().settings)
+
+
+@app.task(name=DISPATCH_TASK)  # type: ignore[untyped-decorator]
+def dispatch() -> None:
+    """Matches requested reruns to runners, leases them, and expires leases."""
+    if _dispatcher().sweep():
+        catch_up(_ledger().log)
+
+
+@cache
+def _witness_rounds() -> WitnessRounds:
+    return WitnessRounds(_ledger())
+
+
+@app.task(name="ledger.witness")  # type: ignore[untyped-decorator]
+def ask_witnesses() -> None:
+    """Returns at once: the requests go on in threads of their own."""
+    _witness_rounds().start()
+
+
+app.conf.beat_schedule["witnesses"] = {"task": "ledger.witness", "schedule": 1.0}

@@ -1,6 +1,8 @@
 """What operators and tools ask of the service itself."""
 
-from api.context import projected
+from flask import Response
+
+from api.context import projected, service
 from api.routing import API, JSON, get
 from api.schemas.log import Health
 from ledger.stored.queries.paging import Json
@@ -22,6 +24,16 @@ def show_health() -> Json:
 
 @get("/readyz", Health)
 def show_readiness() -> Json:
-    """Whether the database and the projections can be read."""
+    """Whether the database and the projections can be read, and the log can be extended."""
+    service().ledger.require_latest()
     with projected():
         return {"ok": True}
+
+
+@get("/metrics", "text/plain")
+def show_metrics() -> Response:
+    """Prometheus metrics."""
+    from api.metrics import exposition  # slow to import, and of no use to local commands
+
+    content_type = "text/plain; version=0.0.4; charset=utf-8"
+    return Response(exposition(service().ledger), content_type=content_type)

@@ -45,6 +45,31 @@ def rebuild() -> None:
     console.result({"size": size}, [f"Replayed {console.count(size, 'event')}."])
 
 
+@command("kledger migrate")
+@click.option("--init", "origin", metavar="ORIGIN", help="Create the ledger if there is none.")
+def migrate(origin: str | None) -> None:
+    """Bring the database and the projections up to this release. Stop the service first."""
+    from ledger.stored import migrations
+    from ledger.stored.commands.creation import create_ledger
+    from ledger.stored.database import Lock
+    from ledger.stored.service import Ledger
+
+    target.require_local("migrate")
+    with Ledger(Settings.from_environment()) as ledger:
+        if origin is not None and ledger.revision() is None:
+            create_ledger(ledger, origin)
+            console.say(f"Created the ledger {origin} in {ledger.database}.")
+        before = ledger.existing_revision()
+        with ledger.database.writing(Lock.LOG) as connection:
+            migrations.upgrade(connection)
+        target.catch_up(ledger)
+    change = "already" if before == migrations.HEAD else f"now, and had {before}"
+    console.result(
+        {"from": before, "schema": migrations.HEAD},
+        [f"{ledger.database} has schema {migrations.HEAD} {change}."],
+    )
+
+
 def new_passphrase() -> bytes:
     home = target.home()
     passphrase = home.passphrase("New passphrase: ")

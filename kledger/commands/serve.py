@@ -1,15 +1,16 @@
 """Runs the API and a worker as one service."""
 
 import signal
-import socket
 
 import click
 
 from kledger import console, target
 from kledger.commands import command
+from kledger.listening import address_of, listen
 from kledger.processes import Children
-from ledger.errors import Refused
 from ledger.settings import Settings
+
+_LINGER_SECONDS = 12
 
 
 @command("kledger serve --port 8000")
@@ -26,10 +27,11 @@ def serve(host: str, port: int, processes: int, create: bool, examples: bool) ->
     with target.local_ledger("serve") as ledger:
         ledger.require_log_key()
         target.catch_up(ledger)
-    with _listen(host, port) as listener, Children() as children:
+    # The children of a `serve` that was killed hold its port for a moment longer.
+    patience = _LINGER_SECONDS if ledger.home.served_url.exists() else 0
+    with listen(host, port, patience) as listener, Children() as children:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        shown = "127.0.0.1" if host == "0.0.0.0" else "::1" if host == "::" else host
-        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+        url = address_of(listener, host)
         descriptor = listener.fileno()
         children.start("API", ["api.server", f"fd://{descriptor}", str(processes)], [descriptor])
         children.start("worker", ["workers"])
@@ -41,16 +43,6 @@ def serve(host: str, port: int, processes: int, create: bool, examples: bool) ->
             console.say("Stopping.")
         finally:
             ledger.home.served_url.unlink(missing_ok=True)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        raise Refused(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another with --port."
-        ) from None
 
 
 def _create_if_absent(examples: bool) -> None:

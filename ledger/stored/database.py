@@ -35,6 +35,7 @@ class Lock(IntEnum):
 
     LOG = 0x6B6C0001
     PROJECTIONS = 0x6B6C0002
+    HEARTBEATS = 0x6B6C0010
     WITNESSES = 0x6B6C0007
 
 
@@ -67,13 +68,16 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self, lock: Lock) -> Iterator[sa.Connection]:
-        """A transaction that sees all that earlier holders of `lock` committed."""
+    def writing(self, lock: Lock, *, patient: bool = False) -> Iterator[sa.Connection]:
+        """A transaction that sees all that earlier holders of `lock` committed.
+
+        `patient` is for one that waits on a file or the network, and must not be taken for hung.
+        """
         with self._explained(), self._file_lock(), self.engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.exec_driver_sql(lock_statement(lock.value))
+                connection.exec_driver_sql(lock_statement(lock.value, patient))
             yield connection
 
     def scrub(self, tables: Sequence[sa.Table]) -> None:

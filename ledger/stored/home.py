@@ -39,6 +39,13 @@ class Home:
         """Empty for the embedded broker."""
         return _with_password(self.settings.broker_url, self.settings.broker_password_file)
 
+    def create_folders(self, database: Path | None) -> None:
+        try:
+            for folder in (self.path, database.parent if database else self.path):
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refused(f"Cannot create {error.filename}: {error.strerror}.") from None
+
     def trusted_root(self) -> NoteKey | None:
         try:
             return NoteKey.parse(self.pinned_root.read_text())

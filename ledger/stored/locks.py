@@ -13,11 +13,12 @@ HOLD_SECONDS = 30.0  # PostgreSQL ends a holder that says nothing for this long
 WAIT_SECONDS = 45.0
 
 
-def lock_statement(key: int) -> str:
+def lock_statement(key: int, patient: bool) -> str:
     """Takes a PostgreSQL lock. The settings last for the transaction, so poolers keep them."""
+    hold = 0 if patient else HOLD_SECONDS
     return (
         f"SELECT set_config('lock_timeout', '{WAIT_SECONDS * 1000:.0f}', true), "
-        f"set_config('idle_in_transaction_session_timeout', '{HOLD_SECONDS * 1000:.0f}', true), "
+        f"set_config('idle_in_transaction_session_timeout', '{hold * 1000:.0f}', true), "
         # `off` acknowledges a commit before it is on disk. Every other value waits for that.
         "CASE current_setting('synchronous_commit') "
         "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, "

@@ -69,11 +69,11 @@ class RollbackGuard:
             )
         return None
 
-    def keep(self, note: str) -> None:
+    def keep(self, note: str, *, even_if_earlier: bool = False) -> None:
         """Remember a checkpoint, unless a later one is kept."""
         with self._locked(fcntl.LOCK_EX):
             kept = self._read()
-            if kept and kept.checkpoint.size >= _parsed(note).size:
+            if kept and kept.checkpoint.size >= _parsed(note).size and not even_if_earlier:
                 return
             self._write(note, kept)
         if time.monotonic() - self._flushed_at >= _FLUSH_SECONDS:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from typing import Self
 
 from ledger.errors import Refused, Unavailable
@@ -29,18 +30,12 @@ class Ledger:
         self.database = Database(self.home.database_url)
         self.guard = RollbackGuard(self.home.checkpoint)
         self.log = Log(self.database, self.home.log_signer, clock, self.guard)
+        self.log.before_write = self._heed_witnesses_once = cache(self.heed_witnesses)
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
         ledger = cls(settings)
-        revision = ledger.revision()
-        if revision is None:
-            raise Refused(
-                f"There is no ledger in {ledger.database}. Run `kledger init`, or set KLEDGER_HOME "
-                "or KLEDGER_URL to one that exists.",
-                code="no-ledger",
-            )
-        migrations.require_current(revision)
+        migrations.require_current(ledger.existing_revision())
         return ledger
 
     def __enter__(self) -> Self:
@@ -56,13 +51,29 @@ class Ledger:
         with self.database.reading() as connection:
             return migrations.stored_revision(connection)
 
+    def existing_revision(self) -> str:
+        if (revision := self.revision()) is None:
+            raise Refused(
+                f"There is no ledger in {self.database}. Run `kledger init`, or set KLEDGER_HOME "
+                "or KLEDGER_URL to one that exists.",
+                code="no-ledger",
+            )
+        return revision
+
     def require_log_key(self) -> None:
         with self.log.view() as view:
             self.log.signer(view)
         self.guard.require_writable()
 
+    def heed_witnesses(self) -> None:
+        if self.settings.witnesses:
+            from ledger.stored.witnessed_tail import heed_witnesses
+
+            heed_witnesses(self)
+
     def require_latest(self) -> None:
         """Raise if the database lacks something that the log key has signed."""
+        self._heed_witnesses_once()
         kept = self.guard.kept()
         with self.log.view() as view:
             if fault := self.guard.fault(kept, view):

@@ -34,13 +34,7 @@ def create_ledger(ledger: Ledger, origin: str | None, passphrase: bytes | None =
     files = {home.root_key: root, home.operator_key: operator, home.log_key: log}
     _refuse_existing(ledger, [*files, home.pinned_root, home.checkpoint])
     written: list[Path] = []
-    try:
-        for folder in filter(
-            None, (home.path, ledger.database.path and ledger.database.path.parent)
-        ):
-            folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Refused(f"Cannot create {error.filename}: {error.strerror}.") from None
+    home.create_folders(ledger.database.path)
     with ledger.database.writing(Lock.LOG) as connection:
         if migrations.stored_revision(connection) is not None:
             raise _exists(str(ledger.database))

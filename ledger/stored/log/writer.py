@@ -56,6 +56,7 @@ class Log:
         self.clock = clock
         self.memo = Memo()
         self.after_commit: list[Callable[[Commit], None]] = []  # must be quick, and never raise
+        self.before_write: Callable[[], None] = lambda: None  # runs outside the lock
         self.record_duration: Callable[[float], None] = lambda seconds: None  # of each command
         self._signer_for = signer_for
         self._last_commit: Commit | None = None
@@ -86,6 +87,7 @@ class Log:
             return Appended(view.receipt(index), repeat=True)
 
     def _perform(self, command: Callable[[Batch], T]) -> _Job[T]:
+        self.before_write()
         job, started = _Job(command), time.monotonic()
         with self._turn:
             if len(self._waiting) >= MAX_WAITING_COMMANDS:

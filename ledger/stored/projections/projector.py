@@ -18,6 +18,7 @@ from ledger.stored.projections import tables
 from ledger.stored.projections.changes import changes_since
 from ledger.stored.projections.notes import project_notes
 from ledger.stored.projections.runs import project_runs
+from ledger.stored.projections.serving import project_serving_runs
 
 EVENTS_PER_STEP = 1000
 
@@ -28,6 +29,7 @@ def project(view: LogView, target: sa.Connection, start: int) -> None:
     """Take the projections in `target` from log size `start` to the view's."""
     changes = changes_since(view, start)
     project_runs(view, target, changes.manifests)
+    project_serving_runs(view, target, changes.manifests)
     project_notes(view, target, changes.notes)
     _save_cursor(target, view.size)
 
@@ -77,7 +79,7 @@ def catch_up(log: Log, progress: Callable[[int, int], None] = lambda done, total
                 project(view.at(size), connection, start)
             has_erased = any(start <= at < size for at in view.erased.values())
         if has_erased:
-            log.database.scrub([blobs, tables.runs, tables.states])
+            log.database.scrub([blobs, tables.runs, tables.states, tables.serving_runs])
         progress(min(size, goal), goal)
     return size
 

@@ -50,23 +50,35 @@ def append_tail(
     else that is wrong, and `Unavailable` for what is missing. Projections are left to catch up.
     """
     note = offered_checkpoint(source, trust, demand)
-    with database.writing(Lock.LOG) as connection:
+    with database.writing(Lock.LOG, patient=True) as connection:
         if (revision := migrations.stored_revision(connection)) is None:
             migrations.upgrade(connection)
         else:
             migrations.require_current(revision)
-        copy = _Copy(connection, source, progress)
-        start = copy.view.size
-        if copy.entries(note):
-            note = copy.blobs(start, note, lambda: offered_checkpoint(source, trust, demand))
-            size = copy.view.size
-            LogAudit(copy.view, start).run(lambda done: progress("Verifying", done, size))
-        if trust:
-            require_pinned_root(copy.view.authority, trust)
-        has_erased = _follow_erasures(copy.view, start)
+        tail, has_erased = copy_tail(connection, source, note, trust, progress, demand)
     if has_erased:
         database.scrub([tables.blobs])
-    return Tail(start, copy.view.size, note)
+    return tail
+
+
+def copy_tail(
+    connection: sa.Connection,
+    source: Source,
+    note: str,
+    trust: NoteKey | None,
+    progress: Progress,
+    demand: Demand | None = None,
+) -> tuple[Tail, bool]:
+    """As `append_tail`, up to `note`, in the caller's transaction. Also: were blobs erased?"""
+    copy = _Copy(connection, source, progress)
+    start = copy.view.size
+    if copy.entries(note):
+        note = copy.blobs(start, note, lambda: offered_checkpoint(source, trust, demand))
+        size = copy.view.size
+        LogAudit(copy.view, start).run(lambda done: progress("Verifying", done, size))
+    if trust:
+        require_pinned_root(copy.view.authority, trust)
+    return Tail(start, copy.view.size, note), _follow_erasures(copy.view, start)
 
 
 class _Copy:
