@@ -4,12 +4,14 @@ Both are reached through a `Client`. For the home, its requests go straight to t
 this process, so local and remote commands cannot drift apart.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keys.ed25519 import Signer
+from keys.notes import NoteKey
 from kledger import console
 from ledger.errors import Refused
 from ledger.settings import Settings
@@ -55,12 +57,13 @@ def require_local(command: str) -> None:
 
 
 @contextmanager
-def connect(key: Signer | None = None) -> Iterator["Client"]:
-
+def connect(key: Signer | None = None, trust: NoteKey | None = None) -> Iterator["Client"]:
     from kledger.client import Client
+    from kledger.known import KnownLedger, Memory, MemoryOnDisk
 
-    if is_remote():
-        with Client(Settings.from_environment().url, key) as client:
+    if url := Settings.from_environment().url:
+        pinned = trust or os.environ.get("KLEDGER_TRUST") or None
+        with Client(url, key, trust=pinned, memory=MemoryOnDisk(url, console.say)) as client:
             yield client
         return
     from api import create_app
@@ -69,7 +72,11 @@ def connect(key: Signer | None = None) -> Iterator["Client"]:
     with local_ledger("") as ledger:
         catch_up(ledger)
         transport = in_process(create_app(ledger, embedded=True))
-        with Client("http://localhost", key, retries=0, transport=transport) as client:
+        with ledger.log.view() as view:  # first hand, so that reading needs no log key
+            memory = Memory(KnownLedger.of(view.authority, view.checkpoint()[1]))
+        with Client(
+            "http://localhost", key, trust=trust, memory=memory, retries=0, transport=transport
+        ) as client:
             yield client
 
 

@@ -21,11 +21,11 @@ from ledger.stored.queries.paging import Json
 from ledger.stored.queries.resolve import resolve_digest
 
 
-@get(f"{API}/ledger", schemas.Ledger, ReadQuery)
-def show_ledger(min_size: int) -> Json:
+@get(f"{API}/ledger", schemas.Ledger, schemas.LedgerQuery)
+def show_ledger(min_size: int, known_size: int | None = None) -> Json:
     """The ledger's origin, size and keys."""
     with logged(min_size) as view:
-        return ledger.ledger_identity(view)
+        return ledger.ledger_identity(view, known_size)
 
 
 @get(f"{API}/events", schemas.Feed, schemas.FeedQuery)

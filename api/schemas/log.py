@@ -3,8 +3,10 @@
 from marshmallow import Schema, fields, validate
 
 from api.schemas.common import (
+    EventMark,
     Page,
     PageQuery,
+    ReadQuery,
     Signer,
     flag,
     many,
@@ -16,7 +18,7 @@ from api.schemas.common import (
     texts,
     whole,
 )
-from api.schemas.runs import EventMark, Note, RunQuery, SourceClaim
+from api.schemas.runs import Note, RunQuery, SourceClaim
 from ledger.stored.queries.events import TRAIL_LIMIT
 
 MAX_LOOKUP = 1000
@@ -32,6 +34,14 @@ class FeedQuery(PageQuery):
     order = parameter("By default, oldest first.", choices=("oldest", "newest"))
 
 
+class LedgerQuery(ReadQuery):
+    known_size = fields.Integer(
+        data_key="from",
+        validate=validate.Range(min=1),
+        **options("An earlier size, to get a consistency proof from.", required=False),
+    )
+
+
 class LogKeyTerm(Schema):
     start = fields.Integer(data_key="from", **options("The first index that it signs."))
     key = text()
@@ -44,6 +54,7 @@ class Ledger(Schema):
     logKey = text("A signed-note verifier key.")
     logKeys = many(LogKeyTerm)
     checkpoint = text()
+    consistency = texts("Base64 hashes that join size `from` to this one.", required=False)
     authorityHead = text("The statement that the next change of authority names as previous.")
 
 

@@ -4,9 +4,11 @@ from kledger.client.corrections import CorrectionCalls
 from kledger.client.ingestion import IngestionCalls
 from kledger.client.keys import KeyCalls
 from kledger.client.notes import NoteCalls
+from kledger.client.reruns import RerunCalls
+from kledger.client.verifying import VerifyingCalls
 
 
-class Client(CorrectionCalls, IngestionCalls, KeyCalls, NoteCalls):
+class Client(CorrectionCalls, IngestionCalls, KeyCalls, NoteCalls, RerunCalls, VerifyingCalls):
     """
     >>> with Client("https://ledger.example.org", key="~/.ssh/id_ed25519") as ledger:
     ...     ledger.attest("525107ec", "reproduced", "Within 2% on our cluster.")

@@ -3,19 +3,26 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
 from urllib.parse import quote
 
 import httpx
+import msgspec
 import orjson
 
 from keys.ed25519 import Signer
 from keys.errors import KeyMaterialError
 from keys.files import load_signer
+from keys.notes import NoteKey
+from kledger.client.watching import Watch
+from kledger.known import KnownLedger, Memory
+from kledger.verifier_keys import verifier_key
 from ledger import errors
-from ledger.errors import LedgerError, Problem, Refused, Unavailable
+from ledger.errors import CheckFailed, LedgerError, Problem, Refused, Unavailable
+from ledger.pure.bundles.format import MAX_BUNDLE_BYTES
+from ledger.pure.checkpoint import parse_unverified
 
 Json = dict[str, Any]
 API = "/api/v1"
@@ -31,23 +38,40 @@ _ERROR_OF_STATUS: dict[int, type[LedgerError]] = {
 }
 
 
+class _Identity(msgspec.Struct, rename="camel"):
+    origin: str
+    size: int
+    root_key: str
+    log_key: str
+    checkpoint: str
+    consistency: tuple[bytes, ...] = ()
+
+
 class Connection:
     def __init__(
         self,
         url: str,
         key: Signer | str | os.PathLike[str] | None = None,
         *,
+        trust: NoteKey | str | None = None,
+        memory: Memory | None = None,
         verify_receipts: bool = True,
         retries: int = 3,
         timeout: float = 60,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        """`key` signs writes. It is a signer, or the path of a key file."""
+        """`key` signs writes. It is a signer, or the path of a key file.
+
+        `trust` is the ledger's root key. Without it, the first one that it shows is pinned.
+        """
         self.url = url.rstrip("/")
         self.verify_receipts = verify_receipts
         self._key = _load(key) if isinstance(key, str | os.PathLike) else key
         self._retries = retries
         self._seen_size = 0  # reads wait for this size, so that they see what came before them
+        self._has_met = False
+        root_key = None if trust is None else verifier_key(NoteKey, trust)
+        self._watch = Watch(root_key, memory or Memory(), self._authority, self._consistency)
         try:
             self._http = httpx.Client(base_url=self.url, timeout=timeout, transport=transport)
         except httpx.InvalidURL as error:
@@ -70,10 +94,49 @@ class Connection:
         return self._key
 
     def ledger(self) -> Json:
-        """The ledger's origin, size and keys, as it states them now."""
-        identity = self._json("GET", f"{API}/ledger")
-        self._saw(identity["size"])
+        """The ledger's origin, size and keys, held to its root and to what it showed before."""
+        floor = self._watch.memory.load()
+        query = {"from": floor.size} if floor else {}
+        identity = self._document(self._unchecked("/ledger", params=query))
+        try:
+            stated = msgspec.convert(identity, _Identity)
+        except msgspec.ValidationError:
+            raise self._no_ledger() from None
+        proofs = {(floor.size, stated.size): stated.consistency} if floor else {}
+        keys = stated.root_key, stated.log_key
+        log_key = self._watch.accept_checkpoint(stated.checkpoint, floor, proofs, keys)
+        if (stated.origin, stated.size) != (log_key.name, parse_unverified(stated.checkpoint).size):
+            raise CheckFailed("The ledger states another origin or size than its checkpoint has.")
+        self._has_met = True
+        self._saw(stated.size)
+        identity.pop("consistency", None)
         return identity
+
+    def _known(self) -> KnownLedger:
+        if not self._has_met:
+            self.ledger()
+        known = self._watch.memory.load()
+        assert known is not None
+        return known
+
+    def _authority(self) -> bytes:
+        return self._unchecked("/proofs/authority")
+
+    def _consistency(self, old: int, new: int) -> list[bytes]:
+        reply = self._unchecked("/proofs/consistency", params={"from": old, "to": new})
+        try:
+            return msgspec.convert(self._document(reply).get("proof"), list[bytes])
+        except msgspec.ValidationError:
+            raise self._no_ledger() from None
+
+    def _unchecked(self, path: str, **options: Any) -> bytes:
+        """For the requests by which the ledger is checked."""
+        with self._exchange("GET", API + path, None, options) as response:
+            return _read_proof(response)
+
+    def _proof(self, method: str, path: str, **options: Any) -> bytes:
+        with self._open(method, API + path, **options) as response:
+            return _read_proof(response)
 
     def _saw(self, size: int) -> None:
         self._seen_size = max(self._seen_size, size)
@@ -82,7 +145,7 @@ class Connection:
         return self._json("GET", API + path, params=self._fresh(query))
 
     def _fresh(self, query: dict[str, object]) -> dict[str, object]:
-        if not self._seen_size:
+        if not self._has_met:
             self.ledger()
         given = {name: value for name, value in query.items() if value is not None}
         return given | {"minSize": self._seen_size}
@@ -101,19 +164,32 @@ class Connection:
 
     def _json(self, method: str, path: str, **options: Any) -> Json:
         with self._open(method, path, **options) as response:
-            try:
-                document = orjson.loads(response.read())
-            except orjson.JSONDecodeError:
-                document = None
+            return self._document(response.read())
+
+    def _document(self, content: bytes) -> Json:
+        try:
+            document = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            document = None
         if not isinstance(document, dict):
-            raise Unavailable(f"{self._shown_url} does not answer as a Kernel Ledger does.")
+            raise self._no_ledger()
         return document
 
-    @contextmanager
+    def _no_ledger(self) -> Unavailable:
+        return Unavailable(f"{self._shown_url} does not answer as a Kernel Ledger does.")
+
     def _open(
         self, method: str, path: str, upload: IO[bytes] | None = None, **options: Any
-    ) -> Iterator[httpx.Response]:
+    ) -> AbstractContextManager[httpx.Response]:
         """A successful response, not yet read. `upload` is a body that is sent from its start."""
+        if not self._has_met:
+            self.ledger()
+        return self._exchange(method, path, upload, options)
+
+    @contextmanager
+    def _exchange(
+        self, method: str, path: str, upload: IO[bytes] | None, options: dict[str, Any]
+    ) -> Iterator[httpx.Response]:
         try:
             response = self._send(method, path, upload, options)
             try:
@@ -163,6 +239,15 @@ class Connection:
     def _unreachable(self, error: httpx.HTTPError) -> Unavailable:
         cause = str(error) or type(error).__name__
         return Unavailable(f"Cannot reach {self._shown_url}: {cause}", code="unreachable")
+
+
+def _read_proof(response: httpx.Response) -> bytes:
+    content = bytearray()
+    for piece in response.iter_bytes():
+        content += piece
+        if len(content) > MAX_BUNDLE_BYTES:
+            raise Unavailable(f"The ledger's reply is longer than {MAX_BUNDLE_BYTES:,} bytes.")
+    return bytes(content)
 
 
 def segment(text: str) -> str:

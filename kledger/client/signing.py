@@ -9,7 +9,6 @@ import msgspec
 from keys.dsse import Envelope
 from keys.encoding import b64
 from keys.errors import KeyMaterialError
-from keys.notes import NoteKey
 from kledger.client.connection import Json
 from kledger.client.reads import ReadCalls
 from ledger.errors import CheckFailed, Conflict, Refused
@@ -17,9 +16,13 @@ from ledger.pure.canonical import digest_bytes
 from ledger.pure.checkpoint import parse_unverified
 from ledger.pure.events import SignedBody
 from ledger.pure.events.base import identity
+from ledger.pure.events.budget import BudgetSet
+from ledger.pure.events.kits import KitEvent
 from ledger.pure.events.notes import Note, NoteChange
 from ledger.pure.events.offices import AuthorityChange
 from ledger.pure.events.registration import KeyRegistered
+from ledger.pure.events.reruns import RerunRequested, RerunStep
+from ledger.pure.merkle import consistency_from_path, leaf_hash
 from ledger.pure.receipts import Receipt, verify_receipt
 from ledger.pure.statements import parse_statement, sign_statement
 
@@ -47,7 +50,7 @@ class SigningCalls(ReadCalls):
         return request | {"blobs": [b64(blob) for blob in blobs]} if blobs else request
 
     def _envelope(self, body: SignedBody, words: Mapping[str, Any] | None = None) -> Envelope:
-        origin = self.ledger()["origin"]
+        origin = self._known().root_key.name
         try:
             return sign_statement(body, self.signer, origin, datetime.now(UTC), words)
         except KeyMaterialError as error:
@@ -71,7 +74,11 @@ class SigningCalls(ReadCalls):
             raise CheckFailed("The ledger's reply is not a receipt.") from None
         size = parse_unverified(receipt.checkpoint).size
         if self.verify_receipts:
-            event = verify_receipt(receipt, self._log_key_at(size - 1))
+            # The path of the entry just after a known tree is also the proof that joins the two.
+            leaf, index = leaf_hash(receipt.entry), receipt.index
+            proofs = {(index, size): consistency_from_path(leaf, index, size, receipt.proof)}
+            log_key = self._watch.accept_checkpoint(receipt.checkpoint, proofs=proofs)
+            event = verify_receipt(receipt, log_key)
             said = parse_statement(envelope.payload)
             signers = {signature.keyid for signature in envelope.signatures}
             expected = {identity(said.body, actor, said.digest) for actor in signers}
@@ -79,10 +86,6 @@ class SigningCalls(ReadCalls):
                 raise CheckFailed(f"The receipt is for another statement, at {receipt.index}.")
         self._saw(size)
         return reply
-
-    def _log_key_at(self, index: int) -> NoteKey:
-        terms = self.ledger()["logKeys"]
-        return NoteKey.parse(next(term["key"] for term in terms[::-1] if term["from"] <= index))
 
 
 def named_text(text: str) -> tuple[str, bytes]:
@@ -96,4 +99,8 @@ def _route(body: SignedBody) -> str:
         return "/keys"
     if isinstance(body, Note | NoteChange):
         return f"/runs/{body.run}/attestations"
-    return "/corrections"
+    if isinstance(body, RerunRequested | KitEvent):
+        return f"/runs/{body.run}/{'kits' if isinstance(body, KitEvent) else 'reruns'}"
+    if isinstance(body, RerunStep):
+        return f"/reruns/{body.rerun}"
+    return "/budget" if isinstance(body, BudgetSet) else "/corrections"

@@ -6,8 +6,11 @@ from typing import Any
 
 import click
 
-from keys.notes import NoteKey
+from keys.cosignatures import WitnessKey
+from keys.notes import NamedKey, NoteKey
 from kledger import console
+from kledger.verifier_keys import verifier_key
+from ledger.errors import Refused
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -20,26 +23,66 @@ key_option = click.option(
 reason_option = click.option("--reason", required=True, help="Why. It is published.")
 
 
-def _root_key(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> NoteKey | None:
-    if text is None:
-        return None
-    try:
-        is_file = text.count("+") < 2 or (len(text) < 255 and Path(text).is_file())
-        return NoteKey.parse(Path(text).read_text() if is_file else text)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise click.BadParameter(f"give a key as NAME+ID+KEY, or its file ({cause})") from None
+def key_text(given: str) -> str:
+    """A verifier key as it was typed, or the content of the file that was named instead."""
+    is_file = given.count("+") < 2 or (len(given) < 255 and Path(given).is_file())
+    text = Path(given).read_text() if is_file else given
+    if not text.strip():
+        raise ValueError("the file is empty")
+    return text
+
+
+def _bad_key(error: Exception) -> click.BadParameter:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return click.BadParameter(f"give a key as NAME+ID+KEY, or its file ({cause})")
+
+
+def key_callback(kind: type[NamedKey]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """Reads an option's verifier key, or each of them where it is repeated."""
+
+    def read(_context: click.Context, _option: click.Parameter, given: Any) -> Any:
+        try:
+            if isinstance(given, tuple):
+                return tuple(verifier_key(kind, text) for text in given)
+            return None if given is None else verifier_key(kind, given)
+        except Refused as error:
+            raise click.BadParameter(error.message) from None
+
+    return read
 
 
 trust_option = click.option(
     "--trust",
     metavar="ROOTKEY",
     envvar="KLEDGER_TRUST",
-    callback=_root_key,
+    callback=key_callback(NoteKey),
     help="The root key to trust, as `kledger info` prints it, or a file that holds it.",
 )
+
+
+def _witness_keys(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[WitnessKey, ...]:
+    try:
+        return tuple(WitnessKey.parse(key) for text in texts for key in key_text(text).split())
+    except (OSError, ValueError) as error:
+        raise _bad_key(error) from None
+
+
+def witness_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives a command `witnesses` and `quorum`."""
+    witness = click.option(
+        "--witness",
+        "witnesses",
+        metavar="KEY",
+        multiple=True,
+        callback=_witness_keys,
+        help="Demand this witness's cosignature. A file may hold several keys.",
+    )
+    quorum = click.option(
+        "--quorum", type=click.IntRange(1), help="How many of the witnesses will do. [default: all]"
+    )
+    return witness(quorum(function))
 
 
 def command(

@@ -101,6 +101,13 @@ class Authority:
         terms = (*self.root_terms, *self.log_terms)
         return next((term.key for term in terms if term.key.fingerprint == fingerprint), None)
 
+    def office_of(self, fingerprint: str) -> str | None:
+        """Whether this is, or was, the `root` key or the `log` key."""
+        if self.office_key(fingerprint) is None:
+            return None
+        is_root = any(term.key.fingerprint == fingerprint for term in self.root_terms)
+        return str(Role.ROOT if is_root else Role.LOG)
+
     def standing(self, fingerprint: str) -> Standing:
         return self.standings.get(fingerprint, _NO_STANDING)
 

@@ -5,6 +5,7 @@ A node `(level, position)` is the perfect subtree over the leaves from `position
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from hashlib import sha256
 
 from ledger.errors import CheckFailed, Refused
@@ -107,6 +108,17 @@ def consistency_proof(old: int, new: int, fetch: Fetch) -> list[bytes]:
     # At position 0 the start is the whole old tree, whose root the verifier has.
     first = [(position << level, old)] if position else []
     return _hash_spans(first + _path_from(start, new), fetch)
+
+
+def consistency_from_path(leaf: bytes, index: int, size: int, path: Sequence[bytes]) -> list[bytes]:
+    """The consistency proof from size `index` that lies within that entry's inclusion proof."""
+    spans = _path_from((0, index), size) if 0 < index < size else []
+    if not spans or len(spans) != len(path):
+        return []
+    # The first sibling on the left is the old tree's last node. All below it lie to the right.
+    last = next(step for step, (start, _) in enumerate(spans) if start < index)
+    beside = reduce(node_hash, path[:last], leaf)
+    return [*([] if index.bit_count() == 1 else [path[last]]), beside, *path[last + 1 :]]
 
 
 def verify_inclusion(

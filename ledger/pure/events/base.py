@@ -15,6 +15,8 @@ from ledger.pure.texts import TextRule
 
 SignatureText = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{86}==\Z")]
 
+ONCE = "once:"  # starts every `identity`
+
 # For statements that are signed offline and carried over by hand, or sent with large files.
 CARRIED_BY_HAND = timedelta(days=1)
 
@@ -123,7 +125,7 @@ def identity(body: Body, actor: str, statement: str | None) -> str | None:
         said = statement.encode()
     else:
         return None
-    return "once:" + digest_bytes(f"{body.TYPE} {actor} ".encode() + said)[7:47]
+    return ONCE + digest_bytes(f"{body.TYPE} {actor} ".encode() + said)[7:47]
 
 
 class History(Protocol):

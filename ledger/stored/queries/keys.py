@@ -28,7 +28,7 @@ def signers(view: LogView, fingerprints: Iterable[str]) -> dict[str, Json]:
             "name": name.decode(errors="replace") if name else None,
             "vouched": authority.standing(key).vouch is not None,
             "browser": bool(body and body.browser),
-            "office": _office(view, key),
+            "office": view.authority.office_of(key),
         }
     return shown
 
@@ -75,11 +75,3 @@ def list_keys(view: LogView, cursor: str | None, limit: int) -> Json:
         if isinstance(event.body, KeyRegistered | KeyRotated)
     ]
     return {"items": items, "next": following}
-
-
-def _office(view: LogView, fingerprint: str) -> str | None:
-    authority = view.authority
-    if authority.office_key(fingerprint) is None:
-        return None
-    is_root = any(term.key.fingerprint == fingerprint for term in authority.root_terms)
-    return str(Role.ROOT if is_root else Role.LOG)

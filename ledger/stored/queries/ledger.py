@@ -2,16 +2,21 @@
 
 import msgspec
 
+from keys.encoding import b64
 from ledger.errors import NotFound
+from ledger.pure.merkle import consistency_proof
 from ledger.pure.recorded import recorded
 from ledger.stored.log.view import LogView
 from ledger.stored.projections.description import read_manifests
 from ledger.stored.queries.paging import Json
 
 
-def ledger_identity(view: LogView) -> Json:
-    authority = view.authority
-    return {
+def ledger_identity(view: LogView, known_size: int | None = None) -> Json:
+    authority, proof = view.authority, {}
+    if known_size and known_size <= view.size:
+        hashes = consistency_proof(known_size, view.size, view.fetch_nodes)
+        proof = {"consistency": list(map(b64, hashes))}
+    return proof | {
         "origin": authority.origin,
         "size": view.size,
         "rootKey": authority.root_key.vkey,

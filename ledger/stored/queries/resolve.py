@@ -1,13 +1,13 @@
 """From what people type to a run's digest, and from a date to a log size."""
 
 import re
-from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
 from ledger.errors import Conflict, NotFound, Problem, Refused
 from ledger.pure import streams
 from ledger.pure.recorded import recorded
+from ledger.pure.references import bare
 from ledger.pure.times import format_instant, parse_typed_instant
 from ledger.stored.database import starts_with
 from ledger.stored.log.tables import event_keys, events
@@ -24,7 +24,7 @@ _BY_DIGEST = sa.select(runs.c.run, runs.c.digest).where(runs.c.digest == sa.bind
 
 def resolve_run(view: LogView, reference: str) -> tuple[int, str]:
     """The key and digest of the one run that `reference` names."""
-    text = _bare(reference)
+    text = bare(reference)
     hexadecimal = _DIGEST_PREFIX.fullmatch(text.lower())
     digest = f"sha256:{hexadecimal[1]}" if hexadecimal else None
     if hexadecimal and len(hexadecimal[1]) == 64:
@@ -57,7 +57,7 @@ def resolve_digest(view: LogView, reference: str) -> str:
     try:
         return resolve_run(view, reference)[1]
     except NotFound:
-        hexadecimal = _DIGEST_PREFIX.fullmatch(_bare(reference).lower())
+        hexadecimal = _DIGEST_PREFIX.fullmatch(bare(reference).lower())
         if hexadecimal is None:
             raise
     found: set[str] = set()
@@ -86,16 +86,6 @@ def size_at(view: LogView, moment: str) -> int:
     if last is None:
         raise NotFound(f"The ledger did not exist at {time}.")
     return min(int(last) + 1, view.size)
-
-
-def _bare(reference: str) -> str:
-    text = reference.strip()
-    if text.startswith(("http://", "https://")) and "/runs/" in text:
-        text = unquote(urlsplit(text.rpartition("/runs/")[2]).path).rstrip("/")
-    text = text.removeprefix("Run ").removesuffix("…").removesuffix("...")
-    if not text or len(text) > 300 or not text.isprintable():
-        raise Refused("A run is named by a digest, an id or a prefix of either, on one line.")
-    return text
 
 
 def _by_alias(view: LogView, condition: sa.ColumnElement[bool]) -> list[sa.Row[int, str]]:

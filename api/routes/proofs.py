@@ -1,0 +1,131 @@
+"""Proofs for those who check for themselves, and the same checks made by the server."""
+
+from functools import partial
+from io import BytesIO
+
+from flask import Response, request
+
+from api.context import logged, projected, service
+from api.routing import API, JSON, get, post, validated
+from api.schemas import proofs as schemas
+from keys.encoding import b64
+from ledger.errors import CheckFailed, NotFound, Refused
+from ledger.pure import merkle
+from ledger.pure.bundles import Bundle, Proven, looks_like_bundle
+from ledger.pure.canonical import parse_json
+from ledger.pure.references import whole_digest
+from ledger.pure.sources import InputFile
+from ledger.pure.verifying.files import verify_file
+from ledger.pure.verifying.proofs import verify_offline, verify_reference
+from ledger.pure.verifying.report import Demands
+from ledger.stored.bundles import encoded
+from ledger.stored.log.view import LogView
+from ledger.stored.proving import Proofs
+from ledger.stored.queries.paging import Json
+from ledger.stored.queries.resolve import resolve_run
+
+MAX_VERIFIED_BYTES = 16 << 20
+MAX_VERIFIED_MANIFESTS = 1000
+
+
+@get(f"{API}/runs/<path:run>/bundle", schemas.Bundle, schemas.BundleQuery)
+def download_bundle(run: str, min_size: int, witnessed: bool) -> Response:
+    """A run's proof bundle, which `kledger verify` checks offline."""
+    with projected(min_size) as view:
+        _, digest = resolve_run(view, run)
+    response = _reply(_proofs(min_size, witnessed).bundle([digest], "trail"))
+    response.headers["Content-Disposition"] = f"attachment; filename={digest[7:19]}.bundle.json"
+    return response
+
+
+@post(f"{API}/proofs", schemas.ProofRequest, {200: schemas.Bundle}, schemas.BundleQuery)
+def prove_digests(min_size: int, witnessed: bool) -> Response:
+    """A bundle for any manifests or blobs, without attestations and reports."""
+    subjects = validated(schemas.ProofRequest(), parse_json(request.get_data()))["subjects"]
+    if len(subjects) > 1 and not all(map(whole_digest, subjects)):
+        raise Refused("Name several subjects by their whole digests.")
+    return _reply(_proofs(min_size, witnessed).bundle(subjects, "state"))
+
+
+@get(f"{API}/proofs/authority", schemas.Bundle)
+def prove_authority() -> Response:
+    """A bundle with no subject: the chain from the root key to the log key and every role."""
+    return _reply(_proofs().bundle([], "state"))
+
+
+@get(f"{API}/proofs/inclusion", schemas.Inclusion, schemas.InclusionQuery)
+def prove_inclusion(index: int, size: int | None = None) -> Json:
+    """An entry, and its path to the root hash."""
+    with logged() as view:
+        size = _size_in(view, size)
+        proof = encoded(merkle.inclusion_proof(index, size, view.fetch_nodes))
+        signed_size, note = view.checkpoint(size)
+        return {
+            "index": index,
+            "size": size,
+            "entry": b64(view.entries([index])[index]),
+            "proof": proof,
+            "checkpoint": note if signed_size == size else None,
+        }
+
+
+@get(f"{API}/proofs/consistency", schemas.Consistency, schemas.ConsistencyQuery)
+def prove_consistency(old: int, new: int | None = None) -> Json:
+    """Proof that the later tree extends the earlier one."""
+    with logged() as view:
+        new = _size_in(view, new)
+        proof = merkle.consistency_proof(_size_in(view, old), new, view.fetch_nodes)
+        return {"from": old, "to": new, "proof": encoded(proof)}
+
+
+@get(f"{API}/digests/<path:digest>", schemas.Verification, schemas.VerifyQuery)
+def verify_digest(digest: str, min_size: int, min_level: str | None = None) -> Json:
+    """Verify a manifest, a blob or a run. The reply is only the server's word."""
+    report = verify_reference(digest, _proofs(min_size).first_hand, Demands(min_level))
+    if report["outcome"] == "absent":
+        problem = report["problems"][0]
+        raise NotFound(" ".join(filter(None, [problem["detail"], problem["where"]])))
+    return report
+
+
+@post(f"{API}/verify", "application/octet-stream", {200: schemas.Verification}, schemas.VerifyQuery)
+def verify_upload(min_size: int, min_level: str | None = None) -> Json:
+    """Verify the file in the body: a page, manifests, a bundle, or any other by its bytes.
+
+    A failed check is a 200 with `ok` false.
+    """
+    request.max_content_length = MAX_VERIFIED_BYTES
+    data, demands = request.get_data(), Demands(min_level)
+    if not data:
+        raise Refused("The body is empty. Send the file itself, as `curl --data-binary` does.")
+    if looks_like_bundle(BytesIO(data)):
+        return verify_offline(data, _is_this_ledger, demands)
+    file, prover = InputFile.from_bytes("body", data), _proofs(min_size).first_hand
+    return verify_file(file, prover, demands, max_manifests=MAX_VERIFIED_MANIFESTS)
+
+
+def _proofs(min_size: int = 0, witnessed: bool = False) -> Proofs:
+    return Proofs(service().ledger, partial(projected, min_size), witnessed)
+
+
+def _reply(bundle: Bundle) -> Response:
+    return Response(bundle.to_bytes(), mimetype=JSON)
+
+
+def _size_in(view: LogView, size: int | None) -> int:
+    if size is not None and size > view.size:
+        raise NotFound(f"The log's size is {view.size}, not yet {size}.", code="beyond-log")
+    return size or view.size
+
+
+def _is_this_ledger(proven: Proven) -> bool:
+    word = proven.word
+    with logged() as view:
+        if word.size > view.size or b64(view.root_at(word.size)) != word.root_hash:
+            raise CheckFailed("The bundle's checkpoint is not one of this ledger.")
+        then = view.at(word.size)
+        then.prefetch_heads(word.heads)
+        for name, head in word.heads.items():
+            if then.head(name) != head:
+                raise CheckFailed(f"The stream {name} ended with {then.head(name)}, not {head}.")
+    return True

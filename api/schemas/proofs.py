@@ -1,0 +1,148 @@
+"""Proofs, bundles and the outcome of `verify`."""
+
+from marshmallow import Schema, fields, validate
+
+from api.schemas.common import (
+    Fault,
+    Query,
+    ReadQuery,
+    Signer,
+    flag,
+    many,
+    mapping,
+    one,
+    options,
+    parameter,
+    text,
+    texts,
+    whole,
+)
+from ledger.pure.bundles.format import MAX_SUBJECTS
+from ledger.pure.evidence import LEVELS
+from ledger.pure.shapes import MAX_SAFE_INTEGER
+
+_HASHES = "Base64 hashes, in the order of RFC 6962."
+
+
+def _number(about: str, least: int, name: str | None = None, **flags: bool) -> fields.Integer:
+    within = validate.Range(least, MAX_SAFE_INTEGER)
+    return fields.Integer(data_key=name, validate=within, **options(about, **flags))
+
+
+class BundleQuery(ReadQuery):
+    witnessed = fields.Boolean(
+        load_default=False,
+        metadata={"description": "Use a cosigned checkpoint, if one covers every event."},
+    )
+
+
+class VerifyQuery(ReadQuery):
+    min_level = parameter("Fail below this level, or if retracted or disputed.", "minLevel", LEVELS)
+
+
+class InclusionQuery(Query):
+    index = _number("Of the entry.", 0)
+    size = _number("Of the tree. By default the log's.", 1, required=False)
+
+
+class ConsistencyQuery(Query):
+    old = _number("The earlier size.", 1, "from")
+    new = _number("The later size. By default the log's.", 1, "to", required=False)
+
+
+class ProofRequest(Schema):
+    subjects = fields.List(
+        fields.String(),
+        validate=validate.Length(1, MAX_SUBJECTS),
+        **options("Whole digests, or one reference of any form."),
+    )
+
+
+class Inclusion(Schema):
+    index = whole()
+    size = whole()
+    entry = text("In base64.")
+    proof = texts(_HASHES)
+    checkpoint = text("Null where none was signed at just this size.", null=True)
+
+
+class Consistency(Schema):
+    old = fields.Integer(data_key="from", **options())
+    to = whole()
+    proof = texts(_HASHES)
+
+
+class LoggedEntry(Schema):
+    index = whole()
+    entry = text("The DSSE envelope, as it stands in the log.")
+    proof = texts(_HASHES)
+
+
+class InventoryProof(Schema):
+    ingestion = whole()
+    position = whole()
+    proof = texts(_HASHES)
+
+
+class EarlierRoot(Schema):
+    size = whole()
+    rootHash = text()
+    proof = texts(_HASHES)
+
+
+class Bundle(Schema):
+    mediaType = text()
+    subjects = texts("The digests that it settles.")
+    checkpoint = text("A signed note.")
+    word = text("A DSSE envelope: the log key's word on the last event of each stream.")
+    entries = many(LoggedEntry)
+    inventories = many(InventoryProof)
+    roots = many(EarlierRoot)
+    blobs = mapping("Statements, texts and manifests, by digest.")
+
+
+class ProvenEvent(Schema):
+    index = whole()
+    type = text()
+    time = text()
+    actor = text()
+    signer = one(Signer)
+    summary = text()
+    void = flag()
+    texts = mapping("Its reason, name or note. Null where erased.")
+    status = text("Of an attestation or a report.", required=False)
+    statementErased = flag("Only the log key now vouches for it.", required=False)
+
+
+class Subject(Schema):
+    digest = text(required=False)
+    kind = text("A kind of manifest, `ingested file` or `blob`.", required=False)
+    index = whole("The event that recorded it.", required=False)
+    void = flag("Only a stolen key vouches for it.", required=False)
+    erased = flag(required=False)
+    events = many(ProvenEvent, required=False)
+    status = text(required=False)
+    primary = mapping(null=True, required=False)
+    source = mapping(null=True, required=False)
+    evidence = mapping("As the verifier derives it.", required=False)
+    retracted = flag(required=False)
+    disputed = flag(required=False)
+    supersededBy = text(null=True, required=False)
+    manifests = mapping("Those that the run names and the ledger holds.", required=False)
+
+
+class Verification(Subject):
+    ok = flag()
+    outcome = text("`intact`, `mismatch`, `absent`, `unpinned`, `unwitnessed` or `below-level`.")
+    problems = many(Fault)
+    notes = texts()
+    origin = text(required=False)
+    rootKey = text(required=False)
+    size = whole(required=False)
+    time = text("When the log had this size, by its own word.", required=False)
+    scope = text("`state` leaves out attestations and reports; `trail` has them.", required=False)
+    witnesses = fields.List(fields.Dict(), required=False)
+    counts = mapping("Of digests checked, and of runs: all, retracted, disputed.", required=False)
+    proved = texts(required=False)
+    limits = texts("What this cannot prove.", required=False)
+    subjects = many(Subject, "The first 20, where there are several.", required=False)

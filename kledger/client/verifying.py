@@ -1,0 +1,72 @@
+"""Asks for proofs, and checks them here."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import orjson
+
+from keys.cosignatures import WitnessKey
+from kledger.client.connection import Connection, Json, segment
+from kledger.known import keys_of
+from kledger.verifiable import Verifiable
+from kledger.verifier_keys import verifier_key
+from ledger.errors import CheckFailed
+from ledger.pure.bundles import Proven
+from ledger.pure.verifying.proofs import require_about, verify_offline
+from ledger.pure.verifying.report import Demands
+
+
+class VerifyingCalls(Connection):
+    def bundle(self, run: str, *, witnessed: bool = False) -> bytes:
+        """A run's proof bundle, verified. With `witnessed`, under a cosigned checkpoint if any."""
+        return self.proven_trail(run, witnessed=witnessed).bundle.to_bytes()
+
+    def proven_trail(self, run: str, *, witnessed: bool = False) -> Proven:
+        proven = self._proven("GET", f"/runs/{segment(run)}/bundle", witnessed)
+        require_about(proven, run)
+        if proven.word.scope != "trail" or not all(proven.subjects.values()):
+            raise CheckFailed("The ledger's bundle does not hold the run's trail.")
+        return proven
+
+    def verify(
+        self,
+        target: str | os.PathLike[str] | bytes | Verifiable,
+        *,
+        min_level: str | None = None,
+        witnesses: Iterable[WitnessKey | str] = (),
+        quorum: int | None = None,
+        progress: Callable[[int], None] = lambda _: None,
+    ) -> Json:
+        """Verify a digest, a run, a file or a bundle. A failed check gives `ok` false."""
+        keys = tuple(verifier_key(WitnessKey, witness) for witness in witnesses)
+        demands = Demands(min_level, keys, quorum)
+        target = target if isinstance(target, Verifiable) else Verifiable.of(target)
+        if target.bundle is not None:
+            return verify_offline(target.bundle, self._is_this_ledger, demands)
+        return target.verify(partial(self._prove, witnessed=bool(keys)), demands, progress)
+
+    def _prove(self, references: Sequence[str], *, witnessed: bool) -> Proven:
+        headers = {"Content-Type": "application/json"}
+        content = orjson.dumps({"subjects": list(references)})
+        return self._proven("POST", "/proofs", witnessed, content=content, headers=headers)
+
+    def _proven(self, method: str, path: str, witnessed: bool, **options: object) -> Proven:
+        def fetch(**query: object) -> bytes:
+            return self._proof(method, path, params=self._fresh(query), **options)
+
+        floor = self._known()
+        latest = self._watch.accept_bundle(fetch(), floor)
+        self._saw(latest.word.size)
+        if not witnessed:
+            return latest
+        # A cosigned checkpoint may be an earlier one, which must not serve to hide later events.
+        cosigned = self._watch.accept_bundle(fetch(witnessed="true"), None)
+        is_current = cosigned.word.size >= latest.word.size
+        same = cosigned.word.heads == latest.word.heads and cosigned.subjects == latest.subjects
+        return cosigned if is_current or same else latest
+
+    def _is_this_ledger(self, proven: Proven) -> bool:
+        self._known()
+        self._watch.accept_checkpoint(proven.bundle.checkpoint, stated_keys=keys_of(proven))
+        return True

@@ -1,0 +1,94 @@
+"""Checks a bundle from its first event on, and works out for itself what it shows."""
+
+from dataclasses import dataclass
+
+from keys.notes import NoteKey
+from ledger.errors import CheckFailed
+from ledger.pure.authority import Authority
+from ledger.pure.bundles.contents import Contents, checking, fault
+from ledger.pure.bundles.format import Bundle, parse_bundle
+from ledger.pure.bundles.subjects import Json, examine
+from ledger.pure.bundles.word import Word, read_word, verify_word
+from ledger.pure.checkpoint import open_checkpoint, parse_unverified
+from ledger.pure.entries import verify_entry
+from ledger.pure.events.ingestion import ManifestRecorded
+from ledger.pure.events.offices import LedgerCreated
+from ledger.pure.manifests import Manifest
+from ledger.pure.recorded import Recorded, recorded
+from ledger.pure.records import verify_record
+from ledger.pure.trust import require_pinned_root
+
+
+@dataclass(frozen=True)
+class Proven:
+    """What a sound bundle shows, to whoever trusts a root key of `authority`."""
+
+    bundle: Bundle
+    word: Word
+    authority: Authority
+    subjects: dict[str, Json | None]  # None where the ledger says that it holds no such thing
+    contents: Contents
+    manifests: dict[str, Manifest]  # by the digest of their content
+
+    def recorded(self, digest: str) -> Recorded | None:
+        """Of a subject, or of a manifest that one names."""
+        return recorded(self.contents.at(self.word.size), digest)
+
+
+def verify_bundle(bundle: Bundle, trust: NoteKey | None, *, first_hand: bool = False) -> Proven:
+    """Raises `CheckFailed`, naming the place, or `Unavailable` for a newer release's events.
+
+    Without `trust` it shows only that the bundle agrees with itself, which anyone can arrange.
+    `first_hand` is for a caller that read the streams' ends from the log itself.
+    """
+    with checking("checkpoint"):
+        checkpoint = parse_unverified(bundle.checkpoint)
+    with checking("signed word"):
+        word = read_word(bundle.word)
+        if not word.is_about(checkpoint):
+            raise CheckFailed("It is about another tree than the checkpoint.")
+        if word.subjects != bundle.subjects:
+            raise CheckFailed("It is about other subjects than the bundle names.")
+    contents = Contents(bundle, checkpoint, word)
+    manifests = _replay(bundle, contents, word)
+    authority = contents.authority_at(word.size)
+    if trust:
+        require_pinned_root(authority, trust)
+    with checking("checkpoint"):
+        open_checkpoint(bundle.checkpoint, authority.log_key)
+    if not first_hand:
+        with checking("signed word"):
+            verify_word(bundle.word, authority.log_key.public)
+    subjects = {}
+    for digest in word.subjects:
+        with checking(digest):
+            subjects[digest] = examine(contents, digest, word.scope)
+    contents.require_all_used()
+    return Proven(bundle, word, authority, subjects, contents, manifests)
+
+
+def signed_word(data: bytes, trust: NoteKey) -> Word:
+    """The size, root hash and streams' ends that a bundle's log key signed, once all verifies."""
+    return verify_bundle(parse_bundle(data), trust).word
+
+
+def _replay(bundle: Bundle, contents: Contents, word: Word) -> dict[str, Manifest]:
+    """In log order, so that each event is judged by events that have passed already."""
+    first = contents.events.get(0)
+    if first is None or not isinstance(first.body, LedgerCreated):
+        raise fault("event 0", "The bundle does not begin with the creation of a ledger.")
+    manifests, time = {}, ""
+    for logged, event in zip(bundle.entries, contents.events.values(), strict=True):
+        with checking(f"event {event.index}"):
+            if not time <= event.time <= word.time:
+                raise CheckFailed("Its time is before an earlier event's, or after the word's.")
+            time = event.time
+            contents.audit(event)
+            log_key = contents.authority_at(event.index + 1).log_key
+            verify_entry(logged.entry.encode(), event, log_key.public)
+            body = event.body
+            if isinstance(body, ManifestRecorded):
+                data = contents.blob(body.record.content)
+                if data is not None:
+                    manifests[body.record.content] = verify_record(body.record, data)
+    return manifests

@@ -1,0 +1,1 @@
+"""What `verify` does with a reference, a file or a bundle, wherever its proofs come from."""

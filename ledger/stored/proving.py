@@ -1,0 +1,53 @@
+"""A ledger's proofs for whatever people name."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from keys.notes import NoteKey
+from ledger.pure.bundles import Bundle, Proven, verify_bundle
+from ledger.pure.bundles.word import Scope
+from ledger.pure.checkpoint import parse_unverified
+from ledger.pure.references import whole_digest
+from ledger.pure.times import format_instant
+from ledger.stored.bundles import Recorder
+from ledger.stored.log.view import LogView
+from ledger.stored.queries.resolve import resolve_digest
+from ledger.stored.service import Ledger
+from ledger.stored.witnessing import cosigned_checkpoint
+
+
+@dataclass(frozen=True)
+class Proofs:
+    """Projections only resolve names. A proof is made from the log, so it never lags."""
+
+    ledger: Ledger
+    projected: Callable[[], AbstractContextManager[LogView]]
+    # Use a checkpoint that witnesses cosigned, if one covers every event of the proof.
+    witnessed: bool = False
+
+    def bundle(self, references: Sequence[str], scope: Scope, *, signed: bool = True) -> Bundle:
+        digests = list(dict.fromkeys(map(self._digest_of, references)))
+        log = self.ledger.log
+        now = format_instant(log.clock())  # before the view, so that the log was no longer then
+        with log.view() as view:
+            recorder = Recorder(view, digests, scope)
+            note = self._checkpoint(view, recorder.needed_size)
+            size = parse_unverified(note).size
+            last = view.event(size - 1).time
+            time = max(now, last) if size == view.size else last
+            return recorder.bundle(note, time, log.signer(view) if signed else None)
+
+    def first_hand(self, references: Sequence[str], trust: NoteKey | None = None) -> Proven:
+        """Checks every signature and hash, and needs no private key."""
+        return verify_bundle(self.bundle(references, "state", signed=False), trust, first_hand=True)
+
+    def _checkpoint(self, view: LogView, needed_size: int) -> str:
+        cosigned = cosigned_checkpoint(self.ledger, view, needed_size) if self.witnessed else None
+        return cosigned[1] if cosigned and cosigned[0] <= view.size else view.checkpoint()[1]
+
+    def _digest_of(self, reference: str) -> str:
+        if digest := whole_digest(reference):
+            return digest
+        with self.projected() as view:
+            return resolve_digest(view, reference)
