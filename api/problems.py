@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from flask import Flask, Response, request
+from flask import Flask, Response, current_app, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from api.routing import json_response
@@ -10,6 +10,7 @@ from ledger import errors
 from ledger.errors import LedgerError
 
 MEDIA_TYPE = "application/problem+json"
+ERROR_PAGE = "kledger.error-page"  # the extension by which pages show their own errors
 
 _STATUS_OF_ERROR: dict[type, int] = {
     errors.Refused: 400,
@@ -63,4 +64,5 @@ def _problem(status: int, error: LedgerError) -> Response:
         "code": error.code,
         "errors": [problem._asdict() for problem in error.problems],
     }
-    return json_response(document, status, MEDIA_TYPE)
+    as_page = current_app.extensions.get(ERROR_PAGE)
+    return (as_page and as_page(document)) or json_response(document, status, MEDIA_TYPE)

@@ -1,12 +1,15 @@
 """Declares a route once, for Flask and for the OpenAPI document alike."""
 
-from collections.abc import Callable, Mapping
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import orjson
 from flask import Response, request
-from marshmallow import Schema, ValidationError
+from marshmallow import Schema, ValidationError, fields
 
 from ledger.errors import Problem, Refused
 
@@ -31,10 +34,20 @@ class Endpoint:
     def name(self) -> str:
         return self.view.__name__
 
+    @cached_property
+    def _repeatable(self) -> set[str]:
+        declared = self.query.fields if self.query else {}
+        return {name for name, kind in declared.items() if isinstance(kind, fields.List)}
+
     def serve(self, **path: Any) -> Response:
-        if any("\0" in str(value) for value in (*path.values(), *request.args.values())):
+        if "\0" in request.path or any(
+            "\0" in value for _, value in request.args.items(multi=True)
+        ):
             raise Refused("The address holds a NUL character.")
-        given = {name: value for name, value in request.args.items() if value}
+        # An empty value, as a form sends for a blank field, counts as absent.
+        given: dict[str, Any] = {name: value for name, value in request.args.items() if value}
+        for name in self._repeatable & request.args.keys():
+            given[name] = list(filter(None, request.args.getlist(name)))
         result = self.view(**path, **(validated(self.query, given) if self.query else {}))
         return result if isinstance(result, Response) else json_response(result)
 
@@ -51,6 +64,12 @@ def post(
     rule: str, body: Content, replies: Mapping[int, Content], query: type[Schema] | None = None
 ) -> Callable[[View], View]:
     return _declare("POST", rule, query, body, replies)
+
+
+def import_modules(package: str, folders: Iterable[str]) -> None:
+    """Importing a module declares its routes."""
+    for module in pkgutil.iter_modules(folders):
+        importlib.import_module(f"{package}.{module.name}")
 
 
 def json_response(value: Any, status: int = 200, mimetype: str = JSON) -> Response:

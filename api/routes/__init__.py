@@ -1,9 +1,7 @@
 """Each module here declares a group of routes when it is imported."""
 
-import importlib
-import pkgutil
+from api.routing import import_modules
 
 
 def load() -> None:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+    import_modules(__name__, __path__)

@@ -21,6 +21,13 @@ _SPELLINGS = (
     "LM MHA MLA MLP MoE MTP MXFP4 NVFP4 QK QKV ReLU RMS RMSNorm RoPE SiLU SSM SwiGLU VAE"
 )
 _ACRONYMS = {word.lower(): word for word in _SPELLINGS.split()}
+_SOURCE_NAMES = {
+    "flashinfer-bench": "FlashInfer-Bench",
+    "gpumode-kernelbot": "GPU MODE KernelBot",
+    "kernelindex": "KernelIndex",
+    "mlperf-inference": "MLPerf Inference",
+    "sol-execbench": "NVIDIA SOL-ExecBench",
+}
 
 
 class Headline(NamedTuple):
@@ -116,6 +123,10 @@ def implementation_name(implementation: Manifest, operation: Manifest | None) ->
     repeats = {_folded(_title(operation)), _folded(operation.metadata["name"])}
     kept = [segment for segment in title.split(SEPARATOR) if _folded(segment) not in repeats]
     return SEPARATOR.join(kept) or title
+
+
+def source_name(slug: str) -> str:
+    return _SOURCE_NAMES.get(slug, slug)
 
 
 def abbreviate(digest: str, hex_digits: int) -> str:

@@ -6,7 +6,7 @@ from ledger.pure.evidence import POLICY_VERSION
 from ledger.stored.database import Integer, Text
 
 # Raise the first number with any change to a table here or to what goes into one.
-VERSION = f"1.{POLICY_VERSION}"
+VERSION = f"2.{POLICY_VERSION}"
 PREFIX = "projected_"
 
 metadata = sa.MetaData()
@@ -96,6 +96,24 @@ records = _table(
     sa.Column("previous", Integer),
     sa.Index("projected_records_by_cohort", "cohort"),
     sa.Index("projected_records_by_time", "observed", "run"),
+)
+
+serving_runs = _table(
+    "serving_runs",
+    _key("run"),
+    sa.Column("digest", Text, nullable=False, unique=True),
+    sa.Column("words", Text, nullable=False),
+    sa.Column("summary", sa.LargeBinary, nullable=False),
+)
+
+# Where to look for reruns. All else about one is folded from its run's stream.
+reruns = _table(
+    "reruns",
+    _key("id"),
+    sa.Column("digest", Text, nullable=False),
+    sa.Column("state", Text, nullable=False),
+    sa.Index("projected_reruns_by_run", "digest", "id"),
+    sa.Index("projected_reruns_by_state", "state", "id"),
 )
 
 # Attestations and reports. Their words stay in their statements, so that erasure is complete.

@@ -43,12 +43,18 @@ class RunFilter:
             flagged = sa.select(findings.c.run).where(findings.c.code == self.finding)
             found.append(runs.c.run.in_(flagged))
         if self.q:
-            words = words_of(self.q)[:_MAX_SEARCH_WORDS]
-            found += [runs.c.words.like(f"% {word}%") for word in words] or [sa.false()]
+            found += matching_words(runs.c.words, self.q)
         if self.since:
             earliest = format_instant(parse_typed_instant(self.since))
             found.append(runs.c.observed >= observed_order(earliest))
         return found
+
+
+def matching_words(column: sa.ColumnElement[str], text: str) -> list[sa.ColumnElement[bool]]:
+    """Each word of `text` must start a word in the column."""
+    return [column.like(f"% {word}%") for word in words_of(text)[:_MAX_SEARCH_WORDS]] or [
+        sa.false()
+    ]
 
 
 def list_runs(view: LogView, wanted: RunFilter, cursor: str | None, limit: int) -> Json:

@@ -1,0 +1,85 @@
+"""Declares a page, and renders its template."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from flask import Response, request, url_for
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from marshmallow import Schema
+
+from api.pages import formats
+from api.routing import Content, Endpoint, View
+
+HTML = "text/html"
+PAGES: list[Endpoint] = []
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+
+_HERE = Path(__file__).parent
+
+
+def page(
+    rule: str, query: type[Schema] | None = None, reply: str = HTML, form: Content | None = None
+) -> Callable[[View], View]:
+    """As `routing.get`. A page that takes a `form` is posted to."""
+
+    def register(view: View) -> View:
+        method = "POST" if form else "GET"
+        PAGES.append(Endpoint(method, rule, view, query() if query else None, form, {200: reply}))
+        return view
+
+    return register
+
+
+def render(template: str, status: int = 200, mimetype: str = HTML, **values: Any) -> Response:
+    headers = {"Content-Security-Policy": CONTENT_SECURITY_POLICY, "Referrer-Policy": "same-origin"}
+    text = _environment().get_template(template).render(values)
+    return Response(text.encode(errors="replace"), status, headers, mimetype)
+
+
+@cache
+def static_files() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in (_HERE / "static").iterdir()}
+
+
+@cache
+def static_version(name: str) -> str:
+    return sha256(static_files()[name]).hexdigest()[:12]
+
+
+def _static_url(name: str) -> str:
+    return url_for("static_file", name=name, v=static_version(name))
+
+
+def _same_query(endpoint: str | None = None, **changed: object) -> str:
+    """This request's address, or another route's for the same subject, with its query changed."""
+    query = {name: value for name, value in request.args.items() if value} | changed
+    given = {name: value for name, value in query.items() if value is not None}
+    # Not through url_for, which would take a visitor's `_scheme` or `_anchor` as its own.
+    path = url_for(endpoint or str(request.endpoint), **request.view_args or {})
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(formats.FILTERS)
+    environment.globals.update(
+        request=request, url_for=url_for, static_url=_static_url, same_query=_same_query
+    )
+    return environment

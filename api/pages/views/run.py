@@ -1,0 +1,56 @@
+"""The page of one run."""
+
+from typing import get_args
+
+from flask import Response
+
+from api.context import projected
+from api.pages.rendering import page, render
+from api.routes.browsing import citation_of
+from api.schemas.common import parameter
+from api.schemas.runs import RunQuery
+from ledger.pure.events.notes import AttestationType
+from ledger.pure.evidence import LEVELS
+from ledger.stored.queries import changes, details, events, states
+from ledger.stored.queries.resolve import resolve_run, size_at
+
+EVENTS_SHOWN = 100
+
+
+class RunPageQuery(RunQuery):
+    cursor = parameter("Where the timeline resumes.")
+
+
+@page("/runs/<path:run>", RunPageQuery)
+def run_page(run: str, min_size: int, at: str | None = None, cursor: str | None = None) -> Response:
+    """A run, now or in the past, with its evidence and history."""
+    with projected(min_size) as now:
+        key, digest = resolve_run(now, run)
+        view, state, changed = now, states.run_state(now, key), None
+        current = state
+        if at:
+            view = now.at(size_at(now, at))
+            state = states.past_state(view, digest)
+            changed = changes.changes_between(now, state, current)
+        shown = {
+            "run": state,
+            "current": current,
+            "changed": changed,
+            "details": details.run_details(view, digest),
+            "trail": events.trail(view, digest, cursor, EVENTS_SHOWN),
+            "citation": citation_of(view, state),
+            "origin": view.authority.origin,
+        }
+    return render("run/page.html", levels=LEVELS, note_types=get_args(AttestationType), **shown)
+
+
+@page("/runs/<path:run>/badge.svg", RunQuery, "image/svg+xml")
+def run_badge(run: str, min_size: int, at: str | None = None) -> Response:
+    """A badge of a run's evidence level, or of the correction that outweighs it."""
+    with projected(min_size) as view:
+        key, digest = resolve_run(view, run)
+        if at:
+            state = states.past_state(view.at(size_at(view, at)), digest)
+        else:
+            state = states.stored_states(view, [key])[key]
+    return render("badge.svg", mimetype="image/svg+xml", run=state)

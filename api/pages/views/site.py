@@ -1,0 +1,35 @@
+"""What the pages load, and the reference of the API."""
+
+from pathlib import PurePath
+
+from flask import Response, request
+
+from api.pages.rendering import page, render, static_files, static_version
+from ledger.errors import NotFound
+
+# Not `mimetypes`, whose answers depend on the host.
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+@page("/static/<name>", reply=" ".join(_MEDIA_TYPES.values()))
+def static_file(name: str) -> Response:
+    """A style sheet, script or icon."""
+    if name not in static_files():
+        raise NotFound(f"There is no file {name[:80]!r}.")
+    response = Response(static_files()[name], mimetype=_MEDIA_TYPES[PurePath(name).suffix])
+    if request.args.get("v") == static_version(name):
+        response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
+    return response
+
+
+@page("/docs/api")
+def reference_page() -> Response:
+    """The OpenAPI document, for reading."""
+    from api.openapi import openapi_document
+
+    document = openapi_document()
+    groups: dict[str, list[tuple[str, str, object]]] = {}
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            groups.setdefault(operation["tags"][0], []).append((method.upper(), path, operation))
+    return render("reference.html", document=document, groups=groups)

@@ -1,0 +1,151 @@
+"""What surrounds runs: details, citations, comparisons, counts and serving runs."""
+
+from marshmallow import Schema, fields, validate
+
+from api.schemas.common import (
+    Page,
+    PageQuery,
+    ReadQuery,
+    flag,
+    many,
+    mapping,
+    number,
+    one,
+    options,
+    parameter,
+    text,
+    whole,
+)
+from api.schemas.runs import EventMark, RunSummary, SourceClaim
+
+_AS_OF = "The log size that this reflects."
+
+
+class ChangesQuery(ReadQuery):
+    since = fields.String(
+        validate=validate.Length(max=300), **options("A past log size, date or time.")
+    )
+
+
+class ComparisonQuery(ReadQuery):
+    run = fields.List(
+        fields.String(),
+        load_default=list,
+        metadata={"description": "2 to 8 runs. Repeat the parameter, or join them by commas."},
+    )
+
+
+class ServingQuery(PageQuery):
+    q = parameter("Words that start words of the run's title, accelerator or source.")
+
+
+class Artifact(Schema):
+    role = text()
+    digest = text()
+    name = text(null=True)
+    uri = text("Where its manifest says that it lies.", null=True)
+    status = text("`held` (under `/blobs/sha256/`), `named` (by digest alone) or `erased`.")
+
+
+class RunDetails(Schema):
+    digest = text()
+    operation = mapping("Null where the manifest is missing or erased.", null=True)
+    workload = mapping(null=True)
+    implementation = mapping(null=True)
+    artifacts = many(Artifact)
+    asOf = whole(_AS_OF)
+
+
+class Citation(Schema):
+    digest = text()
+    size = whole("The log size that is cited.")
+    permalink = text("The page of the run's state at that size.")
+    accessed = text("Today's date, in UTC.")
+    bibtex = text()
+    line = fields.String(data_key="text", required=True)
+
+
+class Change(Schema):
+    what = text()
+    then = text()
+    now = text()
+
+
+class Changes(Schema):
+    digest = text()
+    since = whole("The earlier log size.")
+    changed = flag()
+    changes = many(Change)
+    laterEvents = whole("How many events the run has gained.")
+    asOf = whole(_AS_OF)
+
+
+class DifferingField(Schema):
+    field = text()
+    values = fields.List(fields.String(allow_none=True), **options("One for each run."))
+
+
+class Obstacle(Schema):
+    part = text("`operation`, `workload`, `protocol`, `environment`, `metric` or `missing`.")
+    reason = text()
+    differing = fields.List(fields.Nested(DifferingField), data_key="fields", required=True)
+    moreFields = whole("How many more differ than are listed.")
+
+
+class Comparison(Schema):
+    runs = many(RunSummary)
+    comparable = flag("Whether the runs share one comparison key.")
+    obstacles = many(Obstacle)
+    ratios = fields.List(
+        fields.Float(allow_none=True),
+        **options("Each run's value over the best one's. Null if incomparable or unranked."),
+    )
+    asOf = whole(_AS_OF)
+
+
+class FacetValue(Schema):
+    name = text()
+    runs = whole()
+
+
+class Overview(Schema):
+    runs = whole()
+    cohorts = whole()
+    servingRuns = whole()
+    levels = mapping("How many runs have each evidence level.")
+    sources = many(FacetValue, "The most common first.")
+    hardware = many(FacetValue, "The most common first.")
+    asOf = whole(_AS_OF)
+
+
+class Measurement(Schema):
+    metric = text()
+    statistic = text()
+    unit = text()
+    value = number()
+    sampleCount = whole(required=False)
+
+
+class ServingSummary(Schema):
+    digest = text()
+    title = text("Null once the manifest is erased, as is all else that it held.", null=True)
+    status = text(null=True)
+    observedAt = text(null=True)
+    accelerator = text(null=True)
+    acceleratorsPerNode = whole(null=True)
+    nodeCount = whole(null=True)
+    benchmark = text(null=True)
+    scenario = text(null=True)
+    measurements = many(Measurement)
+    source = one(SourceClaim, null=True)
+    void = flag("Whether only keys that are declared stolen ingested it.")
+    ingested = one(EventMark)
+
+
+class ServingRun(ServingSummary):
+    manifest = mapping("`run`, `model`, `configuration`, `stack` and `workload`, or null for each.")
+    asOf = whole(_AS_OF)
+
+
+class ServingPage(Page):
+    items = many(ServingSummary)
