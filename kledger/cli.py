@@ -49,6 +49,13 @@ COMMANDS = {
     "key": "keys",
     "submit": "keys",
     "measure": "measure",
+    "rerun": "reruns",
+    "reruns": "reruns",
+    "cancel": "reruns",
+    "runners": "reruns",
+    "budget": "reruns",
+    "kit": "kits",
+    "runner": "runner",
 }
 
 _EXIT_STATUS = ((CheckFailed, 1), (NotFound, 1), (Refused, 2), (LedgerError, 3))

@@ -3,6 +3,7 @@
 from marshmallow import Schema, fields, validate
 
 from api.schemas.common import (
+    EventMark,
     Page,
     PageQuery,
     ReadQuery,
@@ -16,7 +17,7 @@ from api.schemas.common import (
     text,
     whole,
 )
-from api.schemas.runs import EventMark, RunSummary, SourceClaim
+from api.schemas.runs import RunSummary, SourceClaim
 
 _AS_OF = "The log size that this reflects."
 

@@ -89,6 +89,12 @@ class Problem(Schema):
     errors = many(Fault)
 
 
+class EventMark(Schema):
+    index = whole()
+    time = text()
+    actor = text("A key's fingerprint.")
+
+
 class Signer(Schema):
     name = text("Chosen by the key's holder.", null=True)
     vouched = flag("Whether a maintainer vouches for the name.")

@@ -5,6 +5,7 @@ from typing import get_args
 from marshmallow import Schema, fields, validate
 
 from api.schemas.common import (
+    EventMark,
     Page,
     PageQuery,
     ReadQuery,
@@ -19,6 +20,7 @@ from api.schemas.common import (
     texts,
     whole,
 )
+from api.schemas.reruns import Kit, Rerun, RerunOf
 from ledger.pure.evidence import LEVELS
 from ledger.pure.findings import CODES
 from ledger.pure.manifests.facts import Status
@@ -94,12 +96,6 @@ class Rerunnable(Schema):
     hardware = text("The product that a runner needs.", null=True)
 
 
-class EventMark(Schema):
-    index = whole()
-    time = text()
-    actor = text("A key's fingerprint.")
-
-
 class CorrectionMark(EventMark):
     reason = text(null=True)
 
@@ -137,6 +133,9 @@ class RunSummary(Schema):
     cohort = one(CohortSize, null=True)
     evidence = one(Evidence)
     rerun = one(Rerunnable)
+    kits = many(Kit)
+    reruns = many(Rerun, "The latest 50, oldest first.")
+    rerunOf = one(RerunOf, "Where this run is itself what a rerun measured.", null=True)
     retracted = flag()
     retraction = one(CorrectionMark, null=True)
     disputed = flag()

@@ -36,6 +36,10 @@ class SignedRequest(Schema):
     )
 
 
+class RerunReceipt(Receipt):
+    id = whole("The rerun's id, which is the index of its request.")
+
+
 class IngestionReceipt(Receipt):
     added = whole("Manifests with a new digest.")
     existing = whole()

@@ -21,6 +21,14 @@ def _default_cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernel-ledger")
 
 
+cache_dir_option = click.option(
+    "--cache-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=_default_cache_dir,
+    help="Where compiled kernels are kept. [default: ~/.cache/kernel-ledger]",
+)
+
+
 @command("kledger measure examples/kits/mlp-cpu", "kledger measure KIT -o KIT/trace.jsonl")
 @click.argument("kit", type=click.Path(path_type=Path))
 @click.option(
@@ -29,12 +37,7 @@ def _default_cache_dir() -> Path:
     help="Where to run. [default: cuda if there is a GPU]",
 )
 @click.option("-o", "--output", type=FILE, help="Write the results here, as a kit's trace.jsonl.")
-@click.option(
-    "--cache-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=_default_cache_dir,
-    help="Where compiled kernels are kept. [default: ~/.cache/kernel-ledger]",
-)
+@cache_dir_option
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),

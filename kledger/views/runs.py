@@ -7,6 +7,7 @@ import msgspec
 
 from kledger import console
 from kledger.views.events import note_lines, who
+from kledger.views.reruns import rows_in_state
 from ledger.pure.display import SEPARATOR, format_primary, metrics_line
 from ledger.pure.manifests.facts import Primary
 
@@ -106,6 +107,7 @@ def _rows(state: Json) -> Iterator[tuple[str, str]]:
     yield from _listed("  to raise it", evidence["next"])
     yield "Rerun", "possible" if rerun["possible"] else "not possible"
     yield from _listed("  it lacks", rerun["missing"])
+    yield from rows_in_state(state)
     yield from _listed("Findings", [f"{f['code']}: {f['message']}" for f in state["findings"]])
     yield "As of", f"log size {state['asOf']}"
 

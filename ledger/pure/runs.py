@@ -1,15 +1,23 @@
 """A run's state, from events alone. The projection and the verifier both start here."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 from ledger.errors import NotFound
-from ledger.pure.events import History
+from ledger.pure.authority import Authority, Role
+from ledger.pure.display import nanoseconds
+from ledger.pure.events import AnyEvent, History
 from ledger.pure.events.corrections import Corrections, fold_corrections
+from ledger.pure.events.kits import Kits, Offer, fold_kits, kit_in_use
+from ledger.pure.events.reruns import Rerun, fold_reruns
+from ledger.pure.events.results import RerunCompleted, ResultRecorded
 from ledger.pure.manifests.facts import (
+    EnvironmentFacts,
     ImplementationFacts,
     RunFacts,
+    Versions,
     WorkloadFacts,
     comparison_key,
     observed_order,
@@ -17,8 +25,28 @@ from ledger.pure.manifests.facts import (
 from ledger.pure.provenance import KitRef
 from ledger.pure.ranking import Contender
 from ledger.pure.recorded import Recorded, recorded
+from ledger.pure.reruns.outcome import Claim
+from ledger.pure.reruns.verdict import Judgement
+from ledger.pure.shapes import MAX_SAFE_INTEGER
 
 F = TypeVar("F")
+
+
+@dataclass(frozen=True)
+class Result:
+    """A completed rerun, with what authority says of its runner and its kit."""
+
+    event: AnyEvent
+    body: RerunCompleted
+    judgement: Judgement
+    void: bool
+    operator: str | None
+    holder: str  # the runner's first key, which rotation does not change
+    offer: Offer | None  # None once nothing that counts gives the kit
+
+    @property
+    def id(self) -> int:
+        return self.body.rerun
 
 
 @dataclass(frozen=True)
@@ -30,14 +58,29 @@ class Run:
     # None until the manifest that the run names has been ingested.
     workload: WorkloadFacts | None
     implementation: ImplementationFacts | None
+    kits: Kits
+    reruns: dict[int, Rerun]
+    results: tuple[Result, ...]
+    result_of: RerunCompleted | None  # where this run is itself what a rerun measured
 
     @cached_property
     def comparison_key(self) -> str | None:
         return comparison_key(self.facts, self.workload) if self.workload else None
 
     @property
+    def offer(self) -> Offer | None:
+        """The kit that a rerun would get."""
+        return kit_in_use(self.kits) if self.kits else None
+
+    @property
     def kit(self) -> KitRef | None:
-        return next((record.kit for record in self.recorded.records if record.kit), None)
+        return offer.kit if (offer := self.offer) else None
+
+    @property
+    def claimed_ns(self) -> int | None:
+        primary = self.facts.primary
+        time = nanoseconds(primary) if primary and self.facts.status == "passed" else None
+        return round(time) if time and 1 <= time <= MAX_SAFE_INTEGER else None
 
     @property
     def disputed(self) -> bool:
@@ -49,6 +92,8 @@ class Run:
         source = self.recorded.source
         if self.recorded.void:
             return "INGESTED_BY_STOLEN_KEY"
+        if self.result_of:
+            return "RERUN_RESULT"  # or one kernel would take a place for each of its reruns
         if self.facts.status != "passed":
             return f"STATUS_{self.facts.status.upper()}"
         if self.corrections.retraction:
@@ -81,6 +126,7 @@ def read_run(history: History, digest: str) -> Run:
     own = recorded(history, digest)
     if own is None or not isinstance(facts := own.record.facts, RunFacts):
         raise NotFound(f"The ledger holds no run {digest}.", code="unknown-run")
+    kits = fold_kits(own.events, history.authority)
     return Run(
         digest,
         own,
@@ -88,7 +134,18 @@ def read_run(history: History, digest: str) -> Run:
         fold_corrections(digest, own.events, history.authority),
         facts_at(history, facts.workload, WorkloadFacts),
         facts_at(history, facts.implementation, ImplementationFacts),
+        kits,
+        fold_reruns(own.events),
+        tuple(_results(own.events, kits, history.authority)),
+        _result_behind(own.events[0], history),
     )
+
+
+def claim_of(run: Run, history: History) -> Claim | None:
+    environment = facts_at(history, run.facts.environment, EnvironmentFacts)
+    if environment is None or run.claimed_ns is None:
+        return None
+    return Claim(run.claimed_ns, environment.product, environment.versions or Versions())
 
 
 def facts_at(history: History, digest: str, kind: type[F]) -> F | None:
@@ -96,3 +153,25 @@ def facts_at(history: History, digest: str, kind: type[F]) -> F | None:
     manifest = recorded(history, digest)
     facts = manifest.record.facts if manifest else None
     return facts if isinstance(facts, kind) else None
+
+
+def _results(events: Sequence[AnyEvent], kits: Kits, authority: Authority) -> Iterator[Result]:
+    for event in events:
+        if isinstance(body := event.body, RerunCompleted):
+            grant = authority.standing(event.actor).grant_at(Role.RUNNER, event.index)
+            yield Result(
+                event,
+                body,
+                body.judgement,
+                void=not event.counts(authority),
+                operator=grant.operator if grant else None,
+                holder=authority.lineage(event.actor)[-1],
+                offer=kits.get(body.kit),
+            )
+
+
+def _result_behind(first: AnyEvent, history: History) -> RerunCompleted | None:
+    if not isinstance(first.body, ResultRecorded):
+        return None
+    result = history.event(first.body.ingestion).body
+    return result if isinstance(result, RerunCompleted) else None

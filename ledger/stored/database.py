@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,11 +23,11 @@ Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 _PARAMETERS_PER_QUERY = 2000
 _SQLITE_PRAGMAS = (
-    "page_size = 16384",
     "journal_mode = WAL",
     "synchronous = FULL",  # a receipt means durable
     "secure_delete = ON",  # erased blobs must not linger in free pages
     "cache_size = -32768",
+    "wal_autocheckpoint = 8000",  # pages: index pages that many commits rewrite are copied once
 )
 
 
@@ -62,7 +63,8 @@ class Database:
         """One snapshot: nothing that commits meanwhile is seen."""
         with self._explained(), self.engine.connect() as connection:
             if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
+                driver: Any = connection.connection.driver_connection
+                driver.execute("BEGIN")  # the pool rolls it back
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
@@ -114,14 +116,17 @@ def insert_rows(
 ) -> None:
     """Insert rows given in column order. Going straight to the driver halves the cost of a row."""
     if rows:
-        mark = "?" if connection.dialect.name == "sqlite" else "%s"
-        names = ", ".join(f'"{column.name}"' for column in table.columns)
-        statement = (
-            f"INSERT INTO {table.name} ({names}) VALUES ({', '.join([mark] * len(rows[0]))})"
-        )
+        statement = _insert(table, connection.dialect.name)
         connection.exec_driver_sql(
             statement + " ON CONFLICT DO NOTHING" * skip_existing, list(rows)
         )
+
+
+@cache
+def _insert(table: sa.Table, dialect: str) -> str:
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(table.columns))
+    return f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
 
 
 def in_groups(values: Sequence[T], size: int = _PARAMETERS_PER_QUERY) -> Iterator[Sequence[T]]:

@@ -1,6 +1,18 @@
 """Every type of event. A new one is a `Body` subclass in this package, listed in `BODIES`."""
 
-from ledger.pure.events import corrections, erasure, ingestion, notes, offices, registration, roles
+from ledger.pure.events import (
+    budget,
+    corrections,
+    erasure,
+    ingestion,
+    kits,
+    notes,
+    offices,
+    registration,
+    reruns,
+    results,
+    roles,
+)
 from ledger.pure.events.base import AnyEvent, Body, Event, History, SignedBody
 
 __all__ = ["BODIES", "AnyEvent", "Body", "Event", "History", "SignedBody"]
@@ -27,4 +39,15 @@ BODIES: tuple[type[Body], ...] = (
     corrections.DisputeOpened,
     corrections.DisputeResolved,
     erasure.BlobsErased,
+    kits.KitAttached,
+    kits.KitApproved,
+    kits.KitRejected,
+    reruns.RerunRequested,
+    reruns.RerunLeased,
+    reruns.RerunExpired,
+    reruns.RerunCancelled,
+    results.RerunFailed,
+    results.RerunCompleted,
+    results.ResultRecorded,
+    budget.BudgetSet,
 )

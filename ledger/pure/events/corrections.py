@@ -1,6 +1,6 @@
 """A maintainer's corrections to a run, and the state that they leave it in."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -9,6 +9,8 @@ from ledger.pure import streams
 from ledger.pure.authority import Authority, Role
 from ledger.pure.events.base import AnyEvent, History, SignedBody
 from ledger.pure.events.ingestion import require_run
+from ledger.pure.events.kits import fold_kits
+from ledger.pure.events.results import RerunCompleted
 from ledger.pure.shapes import Digest
 from ledger.pure.texts import REASON, TextRule
 
@@ -21,15 +23,25 @@ class Corrections:
     supersession: AnyEvent | None = None
     superseded_by: str | None = None
     dispute: AnyEvent | None = None
-    last_statement: str | None = None  # of any correction, void or not: the next one names it
+    contradictions: tuple[AnyEvent, ...] = ()  # results that no resolution has answered
+    # Of any correction or result, void or not. The next correction names it, so a resolution
+    # never answers a result that its maintainer had not seen.
+    last_statement: str | None = None
 
 
-def fold_corrections(run: str, events: Iterable[AnyEvent], authority: Authority) -> Corrections:
-    state = Corrections()
+def fold_corrections(run: str, events: Sequence[AnyEvent], authority: Authority) -> Corrections:
+    state, kits = Corrections(), None
     for event in events:
         if isinstance(event.body, Correction) and event.body.run == run:
             if event.counts(authority):
                 state = event.body.apply(event, state)
+            state = replace(state, last_statement=event.statement)
+        elif isinstance(result := event.body, RerunCompleted):
+            if event.counts(authority) and result.judgement.verdict == "contradicted":
+                kits = kits or fold_kits(events, authority)
+                if result.kit in kits and kits[result.kit].can_contradict:
+                    open_ones = (*state.contradictions, event)
+                    state = replace(state, dispute=state.dispute or event, contradictions=open_ones)
             state = replace(state, last_statement=event.statement)
     return state
 
@@ -164,7 +176,7 @@ class DisputeResolved(Correction, frozen=True, kw_only=True):
             raise Conflict("The run is not disputed.")
 
     def apply(self, event: AnyEvent, state: Corrections) -> Corrections:
-        return replace(state, dispute=None)
+        return replace(state, dispute=None, contradictions=())
 
     def summary(self) -> str:
         return "resolved the dispute"

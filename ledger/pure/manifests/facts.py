@@ -82,9 +82,18 @@ class ImplementationFacts(Shape, frozen=True, tag_field="of", tag="implementatio
     source_available: bool = False
 
 
+class Versions(Shape, frozen=True):
+    """The libraries whose version can change a kernel's time."""
+
+    torch: Text200 | None = None
+    cuda: Text200 | None = None
+    triton: Text200 | None = None
+
+
 class EnvironmentFacts(Shape, frozen=True, tag_field="of", tag="environment"):
     product: Text200
     architecture: ShortToken
+    versions: Versions | None = None
 
 
 class ProtocolFacts(Shape, frozen=True, tag_field="of", tag="protocol"):
@@ -110,7 +119,8 @@ def facts_of(manifest: Manifest) -> Facts | None:
             return ImplementationFacts(spec["operation"]["specDigest"], available)
         case "ExecutionEnvironment":
             hardware = manifest.spec["hardware"]
-            return EnvironmentFacts(hardware["product"], hardware["architecture"])
+            versions = _versions(manifest.spec["software"])
+            return EnvironmentFacts(hardware["product"], hardware["architecture"], versions)
         case "BenchmarkProtocol":
             spec = manifest.spec
             return ProtocolFacts(spec["harness"]["name"], spec["measurement"]["timer"])
@@ -151,6 +161,13 @@ def observed_order(observed_at: str) -> str:
     """The instant to the nanosecond, in 30 characters, so that text order is time order."""
     clock, _, fraction = observed_at.removesuffix("Z").partition(".")
     return f"{(clock + ':00')[:19]}.{fraction[:9]:0<9}Z"
+
+
+def _versions(software: dict[str, Any]) -> Versions | None:
+    framework = software.get("framework", {})
+    torch = framework["version"] if framework.get("name") == "pytorch" else None
+    found = torch, software.get("cudaToolkit"), software.get("libraries", {}).get("triton")
+    return Versions(*found) if any(found) else None
 
 
 def _run_facts(spec: dict[str, Any]) -> RunFacts:

@@ -7,9 +7,11 @@ from math import ceil
 import sqlalchemy as sa
 
 from ledger.errors import Forbidden, RateLimited
+from ledger.pure.authority import Role
 from ledger.pure.events import AnyEvent
 from ledger.pure.events.notes import Note
 from ledger.pure.events.registration import KeyRegistered
+from ledger.pure.events.reruns import OPEN, RerunRequested, reruns_of
 from ledger.pure.events.roles import KeyRotated
 from ledger.pure.times import format_instant, parse_instant
 from ledger.settings import Settings
@@ -31,6 +33,15 @@ class Quotas:
             keys = batch.authority.lineage(event.actor)
             limit = settings.attestations_per_day
             require_within(batch, body.TYPE, keys, limit, DAY, f"A key may add {limit} such a day")
+        elif isinstance(body, RerunRequested):
+            if not batch.authority.holds(event.actor, Role.MAINTAINER, event.index):
+                keys, limit = batch.authority.lineage(event.actor), settings.reruns_per_day
+                rule = f"A key may ask for {limit} reruns a day"
+                require_within(batch, body.TYPE, keys, limit, DAY, rule)
+                waiting = sum(rerun.state in OPEN for rerun in reruns_of(batch, body.run).values())
+                if waiting > settings.open_reruns_per_run:
+                    message = f"The run has {waiting - 1} reruns waiting already. Try again later."
+                    raise RateLimited(message, retry_after=600)
         elif isinstance(body, KeyRotated):
             keys = batch.authority.lineage(event.actor)
             require_within(batch, body.TYPE, keys, 3, DAY, "A key may be rotated 3 times a day")

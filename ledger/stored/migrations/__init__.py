@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from ledger.errors import Unavailable
 
-HEAD = "0001"
+HEAD = "0002"
 
 
 def stored_revision(connection: sa.Connection) -> str | None:

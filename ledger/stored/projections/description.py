@@ -16,6 +16,7 @@ from ledger.pure.recorded import Recorded, recorded
 from ledger.pure.rerunnable import rerunnable
 from ledger.pure.runs import Run, read_run
 from ledger.stored.log.view import LogView
+from ledger.stored.projections.reruns import reruns_in_state
 
 _KINDS_OF_PART = {
     "workload": ("WorkloadCase", "WorkloadSuite"),
@@ -118,6 +119,7 @@ def _describe(
         "unranked": run.unranked,
         "evidence": evidence(run),
         "rerun": rerun,
+        **reruns_in_state(view, run),
         "retracted": corrections.retraction is not None,
         "retraction": _correction(view, corrections.retraction),
         "disputed": run.disputed,
@@ -137,7 +139,8 @@ def _describe(
 def _correction(view: LogView, event: AnyEvent | None) -> dict[str, Any] | None:
     if event is None:
         return None
-    reason = view.text(event.body.reason) if isinstance(event.body, Correction) else None
+    body = event.body  # a correction, or the result that opened a dispute
+    reason = view.text(body.reason) if isinstance(body, Correction) else body.summary()
     return {"index": event.index, "time": event.time, "actor": event.actor, "reason": reason}
 
 

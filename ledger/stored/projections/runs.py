@@ -2,38 +2,72 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
-from ledger.pure import findings, streams
+from ledger.pure import findings
 from ledger.pure.events.corrections import RunSuperseded
-from ledger.pure.events.ingestion import RUN_KIND
 from ledger.pure.manifests import Manifest
 from ledger.pure.manifests.facts import observed_order
-from ledger.pure.recorded import recorded
 from ledger.stored.database import in_groups, insert_rows
 from ledger.stored.log.view import LogView
 from ledger.stored.projections import tables
-from ledger.stored.projections.cohorts import COHORT_CODES, member_of, project_cohorts
+from ledger.stored.projections.changes import Changes
+from ledger.stored.projections.cohorts import COHORT_CODES, Member, member_of, project_cohorts
 from ledger.stored.projections.description import Description, describe_runs
+from ledger.stored.projections.search import index_words
+from ledger.stored.query import Query, among
 
 SHARED_LOG = findings.shared_log().code
-_RUNS_AT_ONCE = 2000
+RUNS_AT_ONCE = 2000
+
+_WORD = re.compile(r"[^\W_]+")
+_DEPENDENTS = Query(
+    sa.select(tables.runs.c.digest)
+    .join(tables.dependents, tables.dependents.c.run == tables.runs.c.run)
+    .where(among(tables.dependents.c.manifest, "manifests"))
+)
+_KNOWN = Query(
+    sa.select(*tables.runs.c["run", "log", "words"]).where(among(tables.runs.c.run, "keys"))
+)
 
 
-def project_runs(view: LogView, target: sa.Connection, manifests: set[str]) -> None:
-    """Bring up to date these manifests' runs, those that depend on them, and their cohorts."""
-    stale: dict[str, None] = {}
-    for group in in_groups(sorted(manifests), _RUNS_AT_ONCE):
-        stale |= dict.fromkeys(_affected_runs(_bounded(view, len(manifests)), target, group))
+class RunRows(NamedTuple):
+    """All that one run puts into the tables by itself."""
+
+    key: int
+    row: tuple[Any, ...]
+    log: str | None
+    words: str
+    state: bytes
+    member: Member | None
+    codes: set[str]
+    aliases: set[str]
+    needs: set[int]
+    reruns: list[tuple[int, str, str]]
+
+
+def draft_runs(view: LogView, digests: Sequence[str]) -> dict[str, RunRows]:
+    """The costly part, which reads the log alone and so needs no lock."""
+    return {one.run.digest: _rows(one) for one in describe_runs(view, digests)}
+
+
+def project_runs(
+    view: LogView, target: sa.Connection, changes: Changes, drafted: dict[str, RunRows]
+) -> None:
+    """Bring up to date the changed runs, those that depend on a change, and their cohorts."""
+    waiting = _DEPENDENTS.rows(target, manifests=[_short(digest) for digest in changes.manifests])
+    stale = sorted(changes.runs.union(digest for (digest,) in waiting))
     cohorts: set[str] = set()
     logs: set[str] = set()
-    for group in in_groups(list(stale), _RUNS_AT_ONCE):
-        described = describe_runs(_bounded(view, len(stale)), group)
-        logs |= _write(target, described)
-        cohorts |= {one.run.comparison_key for one in described if one.run.comparison_key}
+    for group in in_groups(stale, RUNS_AT_ONCE):
+        # A view remembers all that it reads, so each group takes a new one.
+        late = draft_runs(view.at(view.size), [digest for digest in group if digest not in drafted])
+        rows = sorted([*late.values(), *(drafted[digest] for digest in group if digest in drafted)])
+        logs |= _write(target, rows)
+        cohorts |= {one.member.cohort for one in rows if one.member}
     project_cohorts(target, sorted(cohorts))
     for group in in_groups(sorted(logs)):
         _flag_shared_logs(target, group)
@@ -41,48 +75,49 @@ def project_runs(view: LogView, target: sa.Connection, manifests: set[str]) -> N
 
 def words_of(text: str) -> list[str]:
     """How both searches and the searched are split."""
-    return re.findall(r"[^\W_]+", text.lower())
+    return _WORD.findall(text.lower())
 
 
-def _bounded(view: LogView, count: int) -> LogView:
-    """A view remembers all that it reads, so large jobs take a new one for each group."""
-    return view if count <= _RUNS_AT_ONCE else view.at(view.size)
-
-
-def _affected_runs(view: LogView, target: sa.Connection, manifests: Sequence[str]) -> list[str]:
-    view.prefetch_streams(map(streams.manifest, manifests))
-    own = [d for d in manifests if (held := recorded(view, d)) and held.record.kind == RUN_KIND]
-    query = (
-        sa.select(tables.runs.c.digest)
-        .join(tables.dependents, tables.dependents.c.run == tables.runs.c.run)
-        .where(tables.dependents.c.manifest.in_([_short(digest) for digest in manifests]))
+def _rows(one: Description) -> RunRows:
+    row = _run_row(one)
+    return RunRows(
+        one.key,
+        row,
+        log_of(one),
+        row[-1],
+        orjson.dumps(one.state),
+        member_of(one.run),
+        {found["code"] for found in one.state["findings"]},
+        _aliases(one),
+        set(map(_short, _depends_on(one))),
+        [(rerun.id, rerun.run, rerun.state) for rerun in one.run.reruns.values()],
     )
-    return [*own, *target.execute(query).scalars()]
 
 
-def _write(target: sa.Connection, described: list[Description]) -> set[str]:
+def _write(target: sa.Connection, rows: list[RunRows]) -> set[str]:
     """Replace these runs' rows. Returns the logs that they cite, or cited before."""
-    keys = [one.key for one in described]
     runs, flags = tables.runs, tables.findings
-    old = target.execute(sa.select(runs.c.run, runs.c.log).where(runs.c.run.in_(keys))).all()
-    if known := [row.run for row in old]:
+    old = {key: rest for key, *rest in _KNOWN.rows(target, keys=[one.key for one in rows])}
+    if known := list(old):
         for table in (runs, tables.states, tables.members):
             target.execute(table.delete().where(table.c.run.in_(known)))
         target.execute(
             flags.delete().where(flags.c.run.in_(known), flags.c.code.not_in(COHORT_CODES))
         )
-    described = sorted(described, key=lambda one: one.key)
-    rows = [_run_row(one) for one in described]
-    insert_rows(target, runs, rows)
-    insert_rows(target, tables.states, [(one.key, orjson.dumps(one.state)) for one in described])
-    insert_rows(target, tables.members, [m for one in described if (m := member_of(one.run))])
-    codes = {(one.key, found["code"]) for one in described for found in one.state["findings"]}
-    insert_rows(target, flags, sorted(codes))
-    aliases = {(alias, one.key) for one in described for alias in _aliases(one)}
-    insert_rows(target, tables.aliases, sorted(aliases), skip_existing=True)
-    needs = {(_short(digest), one.key) for one in described for digest in _depends_on(one)}
-    insert_rows(target, tables.dependents, sorted(needs), skip_existing=True)
-    return {log for log in [*(row.log for row in old), *map(log_of, described)] if log}
+        digests = [one.row[1] for one in rows]
+        target.execute(tables.reruns.delete().where(tables.reruns.c.digest.in_(digests)))
+    insert_rows(target, runs, [one.row for one in rows])
+    insert_rows(target, tables.states, [(one.key, one.state) for one in rows])
+    insert_rows(target, tables.members, [one.member for one in rows if one.member])
+    insert_rows(target, tables.reruns, [rerun for one in rows for rerun in one.reruns])
+    insert_rows(target, flags, [(one.key, code) for one in rows for code in one.codes])
+    aliases = sorted((alias, one.key) for one in rows for alias in one.aliases)
+    insert_rows(target, tables.aliases, aliases, skip_existing=True)
+    needs = sorted((need, one.key) for one in rows for need in one.needs)
+    insert_rows(target, tables.dependents, needs, skip_existing=True)
+    reworded = {one.key for one in rows if one.key in old and old[one.key][1] != one.words}
+    index_words(target, [(one.key, one.words) for one in rows if one.key not in old], reworded)
+    return {log for log in [*(log for log, _ in old.values()), *(one.log for one in rows)] if log}
 
 
 def log_of(one: Description) -> str | None:

@@ -45,6 +45,8 @@ runs = _table(
     sa.Index("projected_runs_by_log", "log", "run"),
 )
 
+words = _table("words", sa.Column("word", Text, primary_key=True), _key("stretch"), narrow=True)
+
 states = _table("states", _key("run"), sa.Column("state", sa.LargeBinary, nullable=False))
 
 # Ids, other than the digest, that people know a run by.

@@ -43,7 +43,7 @@ def describe_events(view: LogView, found: Sequence[AnyEvent]) -> list[Json]:
             item["note"] = notes[event.index]
         if isinstance(event.body, IngestionAccepted):
             item["files"] = _files(view, event.index, names)
-        elif isinstance(event.body, ManifestRecorded):
+        elif type(event.body) is ManifestRecorded:  # a rerun's manifests come from no file
             item["file"] = _files(view, event.body.ingestion, names)[event.body.record.file]
         described.append(item)
     return described

@@ -1,0 +1,133 @@
+"""Reruns: asking for them, running them and reading them, with their kits and their budget."""
+
+from typing import cast
+
+import msgspec
+from flask import Response, request
+
+from api.context import logged, projected, service
+from api.routing import API, get, post, validated
+from api.schemas import reruns as schemas
+from api.schemas.common import PageQuery, ReadQuery
+from api.schemas.writes import RerunReceipt, SignedRequest
+from api.signed import RECEIPTS, Posted, append, posted, receipt_reply, require_subject
+from keys.dsse import Envelope
+from keys.errors import KeyMaterialError
+from ledger.errors import Refused
+from ledger.pure.canonical import parse_json
+from ledger.pure.events.budget import BudgetSet
+from ledger.pure.events.kits import KitAttached, KitEvent
+from ledger.pure.events.reruns import RerunCancelled, RerunRequested
+from ledger.pure.events.results import RerunCompleted, RerunFailed
+from ledger.pure.reruns.messages import MAX_KIT_REQUEST_BYTES, MAX_REPORT_BYTES, open_heartbeat
+from ledger.stored.commands import reruns as commands
+from ledger.stored.commands.submit import Request
+from ledger.stored.queries import reruns as queries
+from ledger.stored.queries.paging import Json
+from ledger.stored.queries.resolve import resolve_run
+from ledger.stored.reruns.presence import note_heartbeat
+from ledger.stored.reruns.queue import job_of
+
+_RERUN_RECEIPTS = {200: RerunReceipt, 201: RerunReceipt}
+
+
+@post(f"{API}/runs/<path:run>/reruns", SignedRequest, _RERUN_RECEIPTS)
+def request_rerun(run: str) -> Response:
+    """Ask for a controlled rerun."""
+    signed = posted(RerunRequested).request
+    require_subject(signed.body.run, run)
+    appended = commands.request_rerun(service().ledger.log, signed, service().quotas)
+    return receipt_reply(appended, {"id": appended.receipt.index})
+
+
+@post(f"{API}/reruns/<int:id>", SignedRequest, RECEIPTS)
+def end_attempt(id: int) -> Response:
+    """Post a runner's result or failure, or cancel the rerun."""
+    request.max_content_length = MAX_REPORT_BYTES
+    step: Posted[RerunCompleted | RerunFailed | RerunCancelled]
+    step = posted(RerunCompleted, RerunFailed, RerunCancelled)
+    body = step.request.body
+    if body.rerun != id:
+        raise Refused(f"The statement is about rerun {body.rerun}, not {id}.", code="wrong-subject")
+    if not isinstance(body, RerunCompleted):
+        return append(step)
+    signed = cast(Request[RerunCompleted], step.request)
+    return receipt_reply(commands.complete_rerun(service().ledger.log, signed, step.blobs), {})
+
+
+@post(f"{API}/runs/<path:run>/kits", SignedRequest, RECEIPTS)
+def change_kits(run: str) -> Response:
+    """Attach a kit to a run, or approve or reject one."""
+    request.max_content_length = MAX_KIT_REQUEST_BYTES
+    change = posted(KitEvent)
+    body = change.request.body
+    require_subject(body.run, run)
+    if not isinstance(body, KitAttached):
+        return append(change)
+    signed = cast(Request[KitAttached], change.request)
+    return receipt_reply(commands.attach_kit(service().ledger.log, signed, change.blobs), {})
+
+
+@post(f"{API}/budget", SignedRequest, RECEIPTS)
+def set_budget() -> Response:
+    """Set or lift the daily budget of device time."""
+    return append(posted(BudgetSet))
+
+
+@post(f"{API}/heartbeats", SignedRequest, {200: schemas.Assignment})
+def take_heartbeat() -> Json:
+    """A runner announces its device, and learns of its lease. It never waits, and logs nothing."""
+    ledger = service().ledger
+    try:
+        envelope = Envelope.from_dict(validated(SignedRequest(), parse_json(request.get_data())))
+    except KeyMaterialError as error:
+        raise Refused(f"The request is malformed: {error}.", code="invalid-envelope") from None
+    with logged() as view:
+        runner, heartbeat = open_heartbeat(envelope, view, view.size)
+    note_heartbeat(ledger.log, ledger.settings, runner, heartbeat)
+    with logged() as view:
+        return {"job": msgspec.to_builtins(job_of(view, runner))}
+
+
+@get(f"{API}/reruns", schemas.RerunPage, schemas.RerunListQuery)
+def list_reruns(
+    min_size: int, cursor: str | None, limit: int, run: str | None = None, state: str | None = None
+) -> Json:
+    """Reruns, newest first."""
+    ledger = service().ledger
+    with projected(min_size) as view:
+        digest = resolve_run(view, run)[1] if run else None
+        return queries.list_reruns(
+            view, ledger.settings, ledger.log.clock(), cursor, limit, run=digest, state=state
+        )
+
+
+@get(f"{API}/reruns/<int:id>", schemas.RerunInFull, ReadQuery)
+def show_rerun(id: int, min_size: int) -> Json:
+    """One rerun, with its samples."""
+    ledger = service().ledger
+    with logged(min_size) as view:
+        return queries.rerun_in_full(view, ledger.settings, ledger.log.clock(), id)
+
+
+@get(f"{API}/queue", schemas.Queue, PageQuery)
+def show_queue(min_size: int, cursor: str | None, limit: int) -> Json:
+    """The reruns that are not over, oldest first, and what each waits for."""
+    ledger = service().ledger
+    with logged(min_size) as view:
+        return queries.queue(view, ledger.settings, ledger.log.clock(), cursor, limit)
+
+
+@get(f"{API}/runners", schemas.RunnerPage, ReadQuery)
+def list_runners(min_size: int) -> Json:
+    """The keys that hold the role runner, and what each last announced."""
+    ledger = service().ledger
+    with logged(min_size) as view:
+        return queries.list_runners(view, ledger.settings, ledger.log.clock())
+
+
+@get(f"{API}/budget", schemas.Budget, ReadQuery)
+def show_budget(min_size: int) -> Json:
+    """The daily budget of device time, and how much the last 24 hours took."""
+    with logged(min_size) as view:
+        return queries.budget(view, service().ledger.log.clock())

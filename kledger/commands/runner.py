@@ -1,0 +1,159 @@
+"""Takes reruns on this host's device."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from keys.ed25519 import Signer
+from kledger import console, target
+from kledger.commands import FILE, command
+from kledger.commands.measure import cache_dir_option
+from ledger.errors import Refused, Unavailable
+
+if TYPE_CHECKING:
+    from kledger.client import Client
+    from workers.harness import Fitness, Report
+    from workers.harness.report import DeviceKind
+
+_REQUEST_SECONDS = 30
+
+
+def _default_state_dir() -> Path:
+    base = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(base, "kernel-ledger", "runner")
+
+
+@command("kledger runner --check", "KLEDGER_URL=https://ledger.example kledger runner --key my.key")
+@click.option("--key", type=FILE, envvar="KLEDGER_KEY", help="A key with the role runner.")
+@click.option(
+    "--device",
+    type=click.Choice(["cpu", "cuda"]),
+    help="Where to run. [default: cuda if there is a GPU]",
+)
+@click.option("--check", is_flag=True, help="Explain whether this host is fit, and take no job.")
+@click.option(
+    "--allow-unsandboxed",
+    is_flag=True,
+    help="If this host cannot sandbox, run strangers' code with all your rights, and your key.",
+)
+@cache_dir_option
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=_default_state_dir,
+    help="Where a result waits for the ledger. [default: ~/.local/state/kernel-ledger/runner]",
+)
+def runner(
+    key: Path | None,
+    device: "DeviceKind | None",
+    check: bool,
+    allow_unsandboxed: bool,
+    cache_dir: Path,
+    state_dir: Path,
+) -> int:
+    """Take reruns until stopped, from KLEDGER_URL or the home's running `serve`.
+
+    With --check, it exits with 1 if this host is not fit.
+    """
+    from ledger.pure.reruns.messages import Announcement
+    from workers import harness
+    from workers.runner.loop import Runner
+    from workers.runner.results import device_of
+
+    if check:
+        return _check(device or harness.default_device(), allow_unsandboxed, cache_dir)
+    if key is None:
+        raise click.UsageError("A runner needs --key FILE, a key of its own with the role runner.")
+    signer = target.signer(key)
+    connect = _connector(signer)
+    kind = device or harness.default_device()
+    fitness = harness.host_fitness(kind)
+    if not fitness.usable or fitness.environment is None:
+        raise Unavailable(f"This host cannot run on {kind}: {_fault(fitness)}", code="unfit-host")
+    if not fitness.sandboxed and not allow_unsandboxed:
+        raise Unavailable(
+            f"This host cannot sandbox kernels: {_fault(fitness)} "
+            "To run strangers' code without a sandbox, pass --allow-unsandboxed.",
+            code="no-sandbox",
+        )
+
+    def measure(kit: Path, cancel: threading.Event) -> "Report":
+        return harness.measure(
+            kit, kind, cache_dir=cache_dir, allow_unsandboxed=allow_unsandboxed, cancel=cancel
+        )
+
+    found = device_of(kind, fitness.environment)
+    monitor = harness.DriftMonitor(kind, cache_dir=cache_dir, allow_unsandboxed=allow_unsandboxed)
+    working = Runner(
+        connect,
+        signer,
+        Announcement(found, fitness.languages, fitness.sandboxed),
+        measure,
+        # A CPU's speed changes all the time, which its margins allow for.
+        monitor.check if kind == "cuda" else None,
+        state_dir,
+        console.say,
+    )
+    confinement = "sandboxed" if fitness.sandboxed else "NOT SANDBOXED"
+    console.say(f"Taking reruns for {found.product} ({confinement}). Press Ctrl-C to stop.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        working.run()
+    done = f"Stopped, after {console.count(working.delivered, 'report')}."
+    console.result({"delivered": working.delivered}, [done])
+    return 0
+
+
+def _connector(signer: Signer) -> "Callable[[], Client]":
+    from kledger.client import Client
+
+    home = target.home()
+    if not home.settings.url and not home.path.is_dir():
+        raise Refused(
+            f"There is no ledger in {home.path}. Set KLEDGER_URL to the ledger's address.",
+            code="no-ledger",
+        )
+
+    @lru_cache(maxsize=1)
+    def client(url: str) -> Client:
+        return Client(url, signer, retries=0, timeout=_REQUEST_SECONDS)
+
+    def connect() -> Client:
+        url = home.settings.url
+        with suppress(FileNotFoundError):
+            url = url or home.served_url.read_text().strip()
+        if not url:
+            raise Unavailable(f"No `kledger serve` is running for {home.path}.", code="not-served")
+        return client(url)
+
+    return connect
+
+
+def _fault(fitness: "Fitness") -> str:
+    return next(check.detail for check in fitness.checks if not check.ok)
+
+
+def _check(device: "DeviceKind", allow_unsandboxed: bool, cache_dir: Path) -> int:
+    from workers import harness
+
+    fitness = harness.host_fitness(device)
+    fit = fitness.usable and (fitness.sandboxed or allow_unsandboxed)
+    rows = [("ok" if c.ok else "NO", c.name, c.detail) for c in fitness.checks]
+    health = None
+    if fit and device == "cuda":
+        health = harness.DriftMonitor(
+            device, cache_dir=cache_dir, allow_unsandboxed=allow_unsandboxed
+        ).check()
+        fit = health.fit
+        rows.append(("ok" if fit else "NO", "steadiness", health.detail))
+    verdict = f"This host is {'fit' if fit else 'not fit'} to take reruns on {device}."
+    value = fitness.to_json() | {"ok": fit, "health": health.to_json() if health else None}
+    console.result(value, [*console.table(rows), verdict])
+    return 0 if fit else 1

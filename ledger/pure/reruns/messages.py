@@ -1,0 +1,81 @@
+"""What a runner and the ledger tell each other outside the log."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from keys import dsse
+from keys.ed25519 import Signer
+from ledger.errors import Forbidden, Refused, Unauthenticated
+from ledger.pure.admission import known_key
+from ledger.pure.authority import Role
+from ledger.pure.canonical import canonical, parse_json
+from ledger.pure.events import History
+from ledger.pure.events.reruns import LogTime, Nonce
+from ledger.pure.provenance import KitRef
+from ledger.pure.reruns.outcome import Claim, Codes, Device
+from ledger.pure.shapes import Digest, Index, Shape
+
+PAYLOAD_TYPE = "application/vnd.kernel-ledger.heartbeat+json"
+MAX_REPORT_BYTES = 8 << 20  # of a request that carries a result
+MAX_KIT_REQUEST_BYTES = 32 << 20
+
+
+class Announcement(Shape, frozen=True):
+    device: Device
+    languages: Codes
+    sandboxed: bool
+    unfit: Annotated[str, Meta(max_length=300)] | None = None  # why it takes no job now
+
+
+class Heartbeat(Shape, frozen=True):
+    ledger: str
+    issued_at: LogTime
+    announcement: Announcement
+
+
+class Job(Shape, frozen=True):
+    """A lease, as its runner needs it. A result that repeats a false part of it is refused."""
+
+    id: Index
+    attempt: Index
+    nonce: Nonce
+    expires: LogTime
+    run: Digest
+    implementation: Digest
+    workload: Digest
+    kit: KitRef
+    claim: Claim
+
+
+def sign_heartbeat(heartbeat: Heartbeat, signer: Signer) -> dsse.Envelope:
+    return dsse.sign(PAYLOAD_TYPE, canonical(msgspec.to_builtins(heartbeat)), signer)
+
+
+def open_heartbeat(envelope: dsse.Envelope, history: History, size: int) -> tuple[str, Heartbeat]:
+    """The runner's fingerprint and what it said, if it is a runner of this ledger at `size`."""
+    if envelope.payload_type != PAYLOAD_TYPE:
+        raise Refused(f"The payloadType must be {PAYLOAD_TYPE}.", code="invalid-statement")
+    keyid = envelope.signatures[0].keyid if envelope.signatures else ""
+    key = known_key(history, keyid) if keyid.isprintable() else None
+    if key is None:
+        raise Unauthenticated(
+            f"The key {keyid[:60]!r} is not registered here. Run `kledger key register`.",
+            code="unknown-key",
+        )
+    if not envelope.signed_by(key):
+        raise Unauthenticated(f"The signature does not verify under key {keyid}.")
+    if not history.authority.holds(keyid, Role.RUNNER, size):
+        raise Forbidden(
+            f"Key {keyid} does not have the role runner. A maintainer gives it with "
+            f"`kledger key grant {keyid} --role runner --operator NAME`.",
+            code="missing-role",
+        )
+    try:
+        heartbeat = msgspec.convert(parse_json(envelope.payload), Heartbeat)
+    except msgspec.ValidationError as error:
+        raise Refused(f"The heartbeat is not valid: {str(error)[:300]}.") from None
+    if heartbeat.ledger != history.authority.origin:
+        raise Refused("The heartbeat is meant for another ledger.", code="wrong-ledger")
+    return keyid, heartbeat

@@ -1,0 +1,1 @@
+"""Scheduling reruns: who is there, what waits, and who gets what."""

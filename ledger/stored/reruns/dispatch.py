@@ -1,0 +1,99 @@
+"""Leases reruns to runners, and takes leases back. Only a worker calls this, never a replay."""
+
+import secrets
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from ledger.pure.authority import Role
+from ledger.pure.events.reruns import ExpiryCause, RerunExpired, RerunLeased, RerunStep
+from ledger.pure.runs import read_run
+from ledger.pure.times import format_instant, parse_instant
+from ledger.settings import Settings
+from ledger.stored.log.batch import Batch
+from ledger.stored.log.view import LogView
+from ledger.stored.log.writer import Log
+from ledger.stored.reruns.matching import Matcher
+from ledger.stored.reruns.presence import Runner, known_runners, silence_allowed
+from ledger.stored.reruns.queue import leased_reruns, open_reruns
+
+
+class Dispatcher:
+    """Any number may run at once, since each decides again under the log's lock."""
+
+    def __init__(self, log: Log, settings: Settings) -> None:
+        self._log, self._settings = log, settings
+        # When each lease was first found with a silent runner. Silence counts only while the
+        # ledger is up to hear it, so an outage or a lost table takes no lease away.
+        self._suspected: dict[str, datetime] = {}
+
+    def sweep(self) -> int:
+        """Returns how many events it appended."""
+        try:
+            with self._log.view() as view:
+                now = self._log.clock()
+                if not self._expiries(view, now) and not next(self._leases(view, now), None):
+                    return 0
+            return self._log.run(self._append)
+        except Exception:
+            self._suspected = {}
+            raise
+
+    def _append(self, batch: Batch) -> int:
+        start, actor = batch.size, batch.authority.log_key.public.fingerprint
+        step: RerunStep
+        for step in self._expiries(batch, batch.now):
+            batch.append(step, actor)
+        for step in self._leases(batch, batch.now):
+            batch.append(step, actor)
+        return batch.size - start
+
+    def _expiries(self, view: LogView, now: datetime) -> list[RerunExpired]:
+        leases = [rerun.lease.body for rerun in leased_reruns(view) if rerun.lease]
+        runners = known_runners(view, now) if leases else {}
+        half = silence_allowed(self._settings) / 2
+        self._suspected = suspected = {
+            lease.nonce: min(self._suspected.get(lease.nonce, now), now)
+            for lease in leases
+            if lease.runner not in runners or runners[lease.runner].silent_for > half
+        }
+        found = []
+        for lease in leases:
+            cause: ExpiryCause
+            if not view.authority.holds(lease.runner, Role.RUNNER, view.size):
+                cause = "role"
+            elif format_instant(now) > lease.expires:
+                cause = "deadline"
+            elif now - suspected.get(lease.nonce, now) > half:
+                cause = "silence"
+            else:
+                continue
+            found.append(RerunExpired(lease.run, lease.rerun, lease.attempt, cause))
+        return found
+
+    def _leases(self, view: LogView, now: datetime) -> Iterator[RerunLeased]:
+        matcher = Matcher(view, self._settings, now, leased_reruns(view))
+        for rerun in open_reruns(view) if matcher.has_free_runner() else ():
+            if rerun.lease:
+                continue
+            run = read_run(view, rerun.run)
+            runner = matcher.match(run, rerun)
+            if isinstance(runner, Runner) and run.kit:
+                matcher.busy.add(runner.key)
+                attempt = len(rerun.attempts) + 1
+                yield RerunLeased(
+                    rerun.run,
+                    rerun.id,
+                    attempt,
+                    runner.key,
+                    run.kit,
+                    secrets.token_hex(16),
+                    self._expiry(view, now),
+                    last=attempt >= self._settings.rerun_attempts,
+                )
+                if not matcher.has_free_runner():
+                    return
+
+    def _expiry(self, view: LogView, now: datetime) -> str:
+        """From the log's own time, if the clock has stepped back behind that."""
+        start = max(now, parse_instant(view.event(view.size - 1).time))
+        return format_instant(start + timedelta(seconds=self._settings.lease_seconds))

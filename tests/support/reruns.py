@@ -1,0 +1,137 @@
+"""Drives reruns to a chosen result, with real signatures and a made-up measurement. No torch.
+
+run = claim(world)                            # a run with an approved kit
+rerun(world, run)                             # confirmed, so it is verified
+rerun(world, run, Lab(world, "Other lab"))    # replicated
+rerun(world, run, result="contradicted")      # disputed
+"""
+
+import secrets
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import msgspec
+
+from ledger.pure.reruns.messages import Announcement, Heartbeat, Job, sign_heartbeat
+from ledger.pure.reruns.outcome import Device
+from ledger.pure.times import format_instant
+from ledger.stored.reruns.dispatch import Dispatcher
+from tests.support import inputs
+from tests.support.ledgers import fingerprint
+from workers.harness import report as harness
+from workers.runner import results
+
+H100 = "NVIDIA H100 80GB HBM3"
+LIBRARIES = {"torch": "2.11.0", "cuda": "13.0"}
+
+
+def kit_folder(world, ns=2500, hardware="H100", evaluation=None, **files):
+    """A kit with one case, and a claim of this time."""
+    stated = {
+        "environment": {"hardware": hardware, "libs": LIBRARIES},
+        "performance": {"latency_ms": ns / 1e6},
+    }
+    trace = inputs.trace(**(stated | (evaluation or {})))
+    folder = world.folder / f"kit-{secrets.token_hex(4)}"
+    folder.mkdir()
+    usual = {"trace": [trace], "workload": [inputs.case()]}
+    for name, content in inputs.kit(folder.name, **(usual | files)).items():
+        (world.folder / name).write_bytes(inputs.as_bytes(content))
+    return folder
+
+
+def claim(world, ns=2500, by=None, **options):
+    """The digest of a run that can be rerun. The operator's own ingestion approves its kit."""
+    (run,) = (by or world.operator).ingest(kit_folder(world, ns, **options))["runs"]
+    return run
+
+
+def report(device, ns=2500, status="passed", code=None, environment=None, **case):
+    """One trial, as the harness would report it."""
+    if status == "passed":
+        samples = tuple(ns + offset * ns // 500 for offset in (0, 2, -1, 1, -2, 0, 3, -3, 0))
+        outside = harness.OutsideClock(ns * 6 // 5 + 700, 700, 256, "graph")
+        usual = {"latency_ns": ns, "samples_ns": samples, "spread": 0.002, "outside": outside}
+    else:
+        usual = {"reason": harness.Reason(code or "mismatch", "Made up for a test.")}
+    found = harness.Environment(device.product, device.id, "580.0", LIBRARIES, 8, 0.1)
+    return harness.Report(
+        harness.HARNESS_VERSION,
+        device.kind,
+        *(("kernel-span", "median") if device.kind == "cuda" else ("wall-clock", "minimum")),
+        harness.Isolation(True, ("separate-processes",)),
+        replace(found, **(environment or {})),
+        format_instant(datetime.now(UTC)),
+        1000,
+        "",
+        (harness.Case("case", {"rows": 4}, harness.Status(status), **(usual | case)),),
+    )
+
+
+class Lab:
+    """A runner's key and device. It is heard only when a test makes it speak."""
+
+    def __init__(self, world, operator="A lab", product=H100, device_id=None, kind="cuda"):
+        self.world = world
+        self.client = world.member("runner", name="A runner", operator=operator)
+        self.key = fingerprint(self.client)
+        self.device = Device(kind, product, device_id or f"GPU-{secrets.token_hex(8)}")
+        self.announcement = Announcement(self.device, ("pytorch",), sandboxed=True)
+        self._issued = ""
+
+    def heartbeat(self, **changes):
+        while (now := format_instant(self.world.log.clock())) == self._issued:
+            pass  # a second one in the same millisecond would be taken for a replay
+        self._issued = now
+        said = msgspec.structs.replace(self.announcement, **changes)
+        origin = self.client.ledger()["origin"]
+        return sign_heartbeat(Heartbeat(origin, now, said), self.client.signer)
+
+    def beat(self, **changes):
+        """Its job, if it has one."""
+        job = self.client.heartbeat(self.heartbeat(**changes))["job"]
+        return job and msgspec.convert(job, Job)
+
+    def take(self):
+        """Be there for one sweep, and return the job that it gives."""
+        self.beat()
+        sweep(self.world)
+        return self.beat(unfit="A test has not asked for it.")
+
+    def reports(self, job, result="confirmed"):
+        ns, device = job.claim.latency_ns, self.device
+        return {
+            "confirmed": [report(device, ns + ns // 100)],
+            "contradicted": [report(device, 5 * ns)] * 4,
+            "inconclusive": [report(device, ns // 3)],
+            "not_comparable": [report(device, ns, environment={"product": "NVIDIA L4"})],
+            "cheat": [report(device, status="suspected_reward_hack", code="wrong-after-right")] * 2,
+        }[result]
+
+    def signed(self, statement, origin=None):
+        origin = origin or self.client.ledger()["origin"]
+        return results.signed(statement, self.client.signer, origin)
+
+    def finish(self, job, result="confirmed"):
+        """`result` is a verdict, "cheat", "failed" or a list of reports."""
+        if result == "failed":
+            return self.fail(job)
+        reports = self.reports(job, result) if isinstance(result, str) else result
+        return self.client.submit(self.signed(results.completion(job, reports)))
+
+    def fail(self, job, code="infrastructure-failed"):
+        return self.client.submit(self.signed(results.failure(job, code, "Made up for a test.")))
+
+
+def sweep(world):
+    return Dispatcher(world.log, world.settings).sweep()
+
+
+def rerun(world, run, lab=None, result="confirmed"):
+    """Request, lease and finish one rerun. Returns it as `GET /api/v1/reruns/ID` does."""
+    lab = lab or Lab(world)
+    rerun_id = world.operator.request_rerun(run)["id"]
+    job = lab.take()
+    assert job and job.id == rerun_id, world.operator.rerun(rerun_id)["waitingFor"]
+    lab.finish(job, result)
+    return world.operator.rerun(rerun_id)

@@ -1,0 +1,22 @@
+"""What a runner needs of the ledger. `kledger.Client` provides it."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from keys.dsse import Envelope
+
+Json = dict[str, Any]
+
+
+class Link(Protocol):
+    def ledger(self) -> Json: ...
+
+    def heartbeat(self, envelope: Envelope) -> Json: ...
+
+    def blob(self, digest: str) -> bytes: ...
+
+    def submit(self, request: Json) -> Json: ...
+
+
+# Called for each request, since a ledger can come back at another address.
+Connect = Callable[[], Link]

@@ -1,0 +1,165 @@
+"""A runner's life: check the device, take a lease, measure, deliver, and again."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from keys.ed25519 import Signer
+from ledger.errors import LedgerError, NotFound, RateLimited, Refused, Unavailable
+from ledger.pure.events.results import RerunCompleted
+from ledger.pure.reruns.messages import Announcement, Job
+from workers.harness import Cancelled
+from workers.harness.drift import Health
+from workers.runner.link import Connect, Json
+from workers.runner.outbox import Outbox
+from workers.runner.pulse import Pulse
+from workers.runner.results import Statement, failure, signed
+from workers.runner.trials import Measure, run_job
+
+IDLE_SECONDS = 0.1
+RETRY_SECONDS = 1.0
+CHECK_SECONDS, RECHECK_SECONDS = 600.0, 30.0  # of the device: while it is fit, and while not
+
+_CHECKING = "it is timing its known kernel"
+
+
+class Runner:
+    """`check` times a known kernel. Without one, the device is taken to be fit."""
+
+    def __init__(
+        self,
+        connect: Connect,
+        signer: Signer,
+        announcement: Announcement,
+        measure: Measure,
+        check: Callable[[], Health] | None,
+        state_dir: Path,
+        say: Callable[[str], None],
+    ) -> None:
+        self._connect, self._signer, self._announcement = connect, signer, announcement
+        self._measure, self._check, self._state_dir, self._say = measure, check, state_dir, say
+        self._unfit: str | None = None
+        self._check_due = 0.0
+        self._answered: str | None = None  # the nonce of the last lease that was worked on
+        self.delivered = 0
+
+    def run(self, stop: Callable[[], bool] = lambda: False) -> None:
+        """Until `stop()`, a KeyboardInterrupt, or the ledger's refusal of this key."""
+        self._origin = self._find_ledger()
+        self._pulse = Pulse(
+            self._connect, self._signer, self._origin, self._announcement, self._say
+        )
+        self._outbox = Outbox(self._state_dir, self._origin, self._signer.public.fingerprint)
+        with self._outbox, self._pulse:
+            try:
+                self._pulse.announce(_CHECKING if self._check else None)
+                if (request := self._outbox.kept()) and not self._pulse.refusal:
+                    self._deliver(request)
+                while not stop():
+                    self._step()
+            finally:
+                self._pulse.announce("it has stopped")
+
+    def _find_ledger(self) -> str:
+        told = False
+        while True:
+            try:
+                return str(self._connect().ledger()["origin"])
+            except (Unavailable, RateLimited) as error:
+                if not told:
+                    self._say(f"{error.message} Waiting for the ledger.")
+                told = True
+                time.sleep(RETRY_SECONDS)
+
+    def _step(self) -> None:
+        if self._pulse.refusal:
+            raise self._pulse.refusal
+        if self._check and time.monotonic() >= self._check_due:
+            self._check_device(self._check)
+        job = self._pulse.job
+        if job is None or job.nonce == self._answered:
+            time.sleep(IDLE_SECONDS)
+            return
+        self._answered = job.nonce
+        self._say(f"Rerun {job.id} of run {job.run[7:19]}, attempt {job.attempt}.")
+        try:
+            statement = self._work(job)
+        except Cancelled:
+            self._say(f"Rerun {job.id} is no longer leased to this runner.")
+            return
+        except KeyboardInterrupt:
+            self._give_back(job)
+            raise
+        refusal = self._report(statement)
+        if refusal and isinstance(statement[0], RerunCompleted):
+            self._report(failure(job, "result-refused", refusal.message))
+
+    def _work(self, job: Job) -> Statement:
+        if self._unfit:
+            return failure(job, "device-drifted", self._unfit)
+        with self._pulse.holding(job) as lost:
+            statement = run_job(job, self._connect, self._measure, lost)
+        if self._check is None:
+            return statement
+        self._check_due = 0.0
+        self._pulse.announce(_CHECKING)  # before the result frees this runner for another lease
+        body = statement[0]
+        if isinstance(body, RerunCompleted) and body.judgement.verdict == "contradicted":
+            self._check_device(self._check)  # the device may have slowed during the job
+            if self._unfit:
+                return failure(job, "device-drifted", self._unfit)
+        return statement
+
+    def _check_device(self, check: Callable[[], Health]) -> None:
+        self._pulse.announce(self._unfit or _CHECKING)
+        health = check()
+        if health.fit == bool(self._unfit):
+            self._say(f"{'Resuming' if health.fit else 'Standing down'}. {health.detail}")
+        self._unfit = None if health.fit else health.detail
+        self._check_due = time.monotonic() + (CHECK_SECONDS if health.fit else RECHECK_SECONDS)
+        self._pulse.announce(self._unfit)
+
+    def _give_back(self, job: Job) -> None:
+        """One try, so that another runner need not wait for the lease to expire."""
+        self._pulse.announce("it has stopped")
+        statement = failure(job, "runner-stopped", "The runner was stopped during the job.")
+        with suppress(LedgerError):
+            self._connect().submit(signed(statement, self._signer, self._origin))
+
+    def _report(self, statement: Statement) -> LedgerError | None:
+        try:
+            request = signed(statement, self._signer, self._origin)
+        except Refused as error:
+            self._say(f"The result cannot be signed: {error}")
+            return error
+        try:
+            self._outbox.keep(request)
+        except OSError as error:
+            self._say(f"Cannot save the result ({error.strerror}), so it is kept in memory only.")
+        refusal = self._deliver(request)
+        if refusal is None:
+            self._say(f"This runner {statement[0].summary()}")
+        return refusal
+
+    def _deliver(self, request: Json) -> LedgerError | None:
+        """Until the ledger has it, or will never take it. Returns a refusal of its content."""
+        refusal: LedgerError | None = None
+        while True:
+            try:
+                self._connect().submit(request)
+                self.delivered += 1
+                break
+            except LedgerError as error:
+                # A statement is too old for good only once its lease is gone.
+                early = error.code == "stale-statement" and self._pulse.job
+                passing = early or isinstance(error, RateLimited)
+                if isinstance(error, Refused | NotFound) and not passing:
+                    self._say(f"The ledger did not take the result: {error.message}")
+                    refusal = error
+                    break
+            time.sleep(RETRY_SECONDS)
+        with suppress(OSError):
+            self._outbox.clear()
+        self._pulse.beat()
+        return refusal

@@ -1,0 +1,68 @@
+"""Running one job: fetching its kit, and measuring until the verdict is settled."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from ledger.errors import Erased, LedgerError, RateLimited, Refused, Unavailable
+from ledger.pure.kits import kit_files
+from ledger.pure.reruns.messages import Job
+from ledger.pure.reruns.verdict import judge
+from ledger.pure.times import parse_instant
+from workers.harness import Cancelled, HarnessError, Report
+from workers.runner.link import Connect
+from workers.runner.results import Statement, completion, failure, outcome_of
+
+Measure = Callable[[Path, threading.Event], Report]
+
+_RETRY_SECONDS = 1.0
+
+
+def run_job(job: Job, connect: Connect, measure: Measure, lost: threading.Event) -> Statement:
+    """A result, or a failure that is none of the kernel's. Raises `Cancelled` once `lost`."""
+    try:
+        files = kit_files(job.kit.digest, lambda digest: _fetch(digest, connect, lost))
+        with tempfile.TemporaryDirectory(prefix="kernel-ledger-kit-") as folder:
+            for name, data in files.items():
+                path = Path(folder, name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+            reports = _trials(job, lambda: measure(Path(folder), lost))
+    except Cancelled:
+        raise
+    except HarnessError as error:
+        return failure(job, error.code, error.message)
+    except Erased as error:
+        return failure(job, "erased-kit", error.message)
+    except Refused as error:
+        return failure(job, "malformed-kit", error.message)
+    except (LedgerError, OSError) as error:
+        return failure(job, "infrastructure-failed", str(error))
+    try:
+        return completion(job, reports)
+    except Refused as error:
+        return failure(job, "invalid-result", str(error))
+
+
+def _trials(job: Job, measure: Callable[[], Report]) -> list[Report]:
+    """Every trial is reported, so that none can be picked."""
+    reports = []
+    while True:
+        started = time.monotonic()
+        reports.append(measure())
+        another = timedelta(seconds=2 * (time.monotonic() - started))
+        out_of_time = datetime.now(UTC) + another > parse_instant(job.expires)
+        if out_of_time or judge(job.claim, job.kit.timer, outcome_of(reports)).settled:
+            return reports
+
+
+def _fetch(digest: str, connect: Connect, lost: threading.Event) -> bytes:
+    while True:
+        try:
+            return connect().blob(digest)
+        except (Unavailable, RateLimited):
+            if lost.wait(_RETRY_SECONDS):
+                raise Cancelled("The lease ended while the kit was being fetched.") from None
