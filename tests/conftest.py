@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "tests.support.servers",
     "tests.support.ledgers",
+    "tests.support.mirrors",
 ]
 
 settings.register_profile(

@@ -23,20 +23,6 @@ key_option = click.option(
 reason_option = click.option("--reason", required=True, help="Why. It is published.")
 
 
-def key_text(given: str) -> str:
-    """A verifier key as it was typed, or the content of the file that was named instead."""
-    is_file = given.count("+") < 2 or (len(given) < 255 and Path(given).is_file())
-    text = Path(given).read_text() if is_file else given
-    if not text.strip():
-        raise ValueError("the file is empty")
-    return text
-
-
-def _bad_key(error: Exception) -> click.BadParameter:
-    cause = error.strerror if isinstance(error, OSError) else error
-    return click.BadParameter(f"give a key as NAME+ID+KEY, or its file ({cause})")
-
-
 def key_callback(kind: type[NamedKey]) -> Callable[[click.Context, click.Parameter, Any], Any]:
     """Reads an option's verifier key, or each of them where it is repeated."""
 
@@ -60,15 +46,6 @@ trust_option = click.option(
 )
 
 
-def _witness_keys(
-    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
-) -> tuple[WitnessKey, ...]:
-    try:
-        return tuple(WitnessKey.parse(key) for text in texts for key in key_text(text).split())
-    except (OSError, ValueError) as error:
-        raise _bad_key(error) from None
-
-
 def witness_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Gives a command `witnesses` and `quorum`."""
     witness = click.option(
@@ -76,8 +53,8 @@ def witness_options(function: Callable[..., Any]) -> Callable[..., Any]:
         "witnesses",
         metavar="KEY",
         multiple=True,
-        callback=_witness_keys,
-        help="Demand this witness's cosignature. A file may hold several keys.",
+        callback=key_callback(WitnessKey),
+        help="Demand this witness's cosignature. Give its key or a file that holds it; repeatable.",
     )
     quorum = click.option(
         "--quorum", type=click.IntRange(1), help="How many of the witnesses will do. [default: all]"

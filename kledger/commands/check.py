@@ -12,13 +12,28 @@ from kledger.views.events import who
 @command("kledger check", "kledger check --trust root.vkey")
 @trust_option
 def check(trust: NoteKey | None) -> int:
-    """Recompute every signature, role, hash, blob, index and projection."""
+    """Recompute every signature, role, hash, blob, index and projection.
+
+    With KLEDGER_URL, it checks a temporary copy of that log, and compares the run states and ranks
+    that are served with a replay of the copy.
+    """
+    report = _check_served(trust) if target.is_remote() else _check_stored(trust)
+    console.result(report, _report_lines)
+    return 0 if report["ok"] else 1
+
+
+def _check_stored(trust: NoteKey | None) -> dict[str, Any]:
     from ledger.stored.check import check as check_stored
 
     with target.local_ledger("check") as ledger, console.progress() as update:
-        report = check_stored(ledger.log, trust or ledger.home.trusted_root(), update).to_json()
-    console.result(report, _report_lines)
-    return 0 if report["ok"] else 1
+        return check_stored(ledger.log, trust or ledger.home.trusted_root(), update).to_json()
+
+
+def _check_served(trust: NoteKey | None) -> dict[str, Any]:
+    from kledger.remote_check import check_served
+
+    with target.connect() as client, console.progress() as update:
+        return check_served(client, trust, update).to_json()
 
 
 def _report_lines(report: dict[str, Any]) -> Iterator[str]:
@@ -28,8 +43,13 @@ def _report_lines(report: dict[str, Any]) -> Iterator[str]:
             yield "  " + ": ".join(filter(None, (problem["where"], problem["detail"])))
         return
     yield f"OK: {console.count(report['size'], 'event')} of {report['origin']}."
-    yield "  Signatures, roles, the tree, checkpoints, blobs and indexes are as they must be."
-    yield f"  The projections equal a replay of {console.count(report['projected'], 'event')}."
+    replay = f"a replay of {console.count(report['projected'], 'event')}"
+    if target.is_remote():
+        yield "  Signatures, roles, the tree, the latest checkpoint and blobs are as they must be."
+        yield f"  The run states, ranks and records that it serves equal {replay}."
+    else:
+        yield "  Signatures, roles, the tree, checkpoints, blobs and indexes are as they must be."
+        yield f"  The projections equal {replay}."
     if report["pinned"]:
         yield "  All authority leads back to the trusted root key."
     else:

@@ -38,7 +38,7 @@ def require_same(held: LogView, note: str) -> None:
     offered = parse_unverified(note)
     if not _signed_by_a_log_key(note, held.authority):
         open_checkpoint(note, held.authority.log_key)  # names the cause
-    _require_prefix(held, note, offered, held.size, held.fetch_nodes)
+    require_prefix(held, note)
     if offered.size < held.size:
         raise Behind(
             f"The source offers {offered.size:,} events, but {held.size:,} are held already. "
@@ -46,15 +46,18 @@ def require_same(held: LogView, note: str) -> None:
         )
 
 
+def require_prefix(held: LogView, note: str) -> None:
+    """For a checkpoint that is no longer than the log held, and whose signature is verified."""
+    _compare(held, note, parse_unverified(note), held.size, held.fetch_nodes)
+
+
 def require_extension(held: LogView, note: str, offered_nodes: merkle.Fetch) -> None:
     """For a longer checkpoint. Its key may be a new one, so the audit checks its signature."""
     ours = parse_unverified(held.checkpoint()[1])
-    _require_prefix(held, note, ours, parse_unverified(note).size, offered_nodes)
+    _compare(held, note, ours, parse_unverified(note).size, offered_nodes)
 
 
-def _require_prefix(
-    held: LogView, note: str, shorter: Checkpoint, size: int, nodes: merkle.Fetch
-) -> None:
+def _compare(held: LogView, note: str, shorter: Checkpoint, size: int, nodes: merkle.Fetch) -> None:
     root = merkle.root_at(shorter.size, nodes)
     if root == shorter.root:
         return

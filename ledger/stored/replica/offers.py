@@ -1,7 +1,9 @@
 """Asks a source for its checkpoint."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from keys.cosignatures import WitnessKey, cosigned_times
+from keys.errors import KeyMaterialError
 from keys.notes import NoteKey
 from ledger.errors import CheckFailed, Unavailable
 from ledger.pure.checkpoint import parse_unverified
@@ -36,6 +38,19 @@ def offered_checkpoint(source: Source, trust: NoteKey | None, demand: Demand | N
                 raise
             demand(note)
     return note
+
+
+def require_cosigned(note: str, witnesses: Sequence[WitnessKey], needed: int) -> None:
+    try:
+        cosigned = len(cosigned_times(note, witnesses))
+    except KeyMaterialError as error:
+        raise CheckFailed(f"The checkpoint bears a false line: {error}.") from None
+    if cosigned < needed:
+        raise Unavailable(
+            f"{cosigned} of the witnesses cosigned the source's checkpoint, not {needed}. They may "
+            "be down, or not have seen it yet.",
+            code="unwitnessed",
+        )
 
 
 def read_checkpoint(source: Source, path: str) -> str | None:

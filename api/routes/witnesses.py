@@ -1,0 +1,17 @@
+"""What witnesses have said of the ledger."""
+
+from api.context import logged, service
+from api.routing import API, get
+from api.schemas.witnesses import Witnesses
+from ledger.stored.queries.paging import Json
+from ledger.stored.witnessing import cosigned_checkpoint, witness_status
+
+
+@get(f"{API}/witnesses", Witnesses)
+def list_witnesses() -> Json:
+    """Each witness's last answer, and the recent checkpoint that the most of them cosigned."""
+    ledger = service().ledger
+    items = [status._asdict() for status in witness_status(ledger)]
+    with logged() as view:
+        best = cosigned_checkpoint(ledger, view)
+    return {"items": items, "next": None, "checkpoint": best and best[1]}

@@ -1,0 +1,119 @@
+"""`check` of a served ledger: audit a copy of its log, then compare its answers with a replay."""
+
+import random
+from collections.abc import Callable
+from importlib.metadata import version
+
+import orjson
+
+from keys.notes import NoteKey
+from kledger.client import Client
+from ledger.errors import CheckFailed, NotFound, Problem, Unavailable
+from ledger.pure.manifests.difference import differences
+from ledger.stored.check import Progress, Report
+from ledger.stored.log.view import LogView
+from ledger.stored.queries.cohorts import list_records
+from ledger.stored.queries.events import describe_events
+from ledger.stored.queries.paging import MAX_LIMIT, Json
+from ledger.stored.queries.resolve import resolve_run
+from ledger.stored.queries.runs import RunFilter, list_runs
+from ledger.stored.queries.states import run_state
+from ledger.stored.replica import open_source
+from ledger.stored.replica.replay import Replay, replayed
+
+# Lists give every run's state and rank. Its own route adds manifests and notes, at a request each.
+RUNS_IN_FULL = 200
+
+Query = Callable[[LogView], Json]
+
+
+def check_served(client: Client, trust: NoteKey | None, progress: Progress) -> Report:
+    """Damage goes into the report. Only what prevents checking, such as an outage, is raised."""
+    report = Report(pinned=trust is not None)
+    try:
+        with open_source(client.url) as source, replayed(source, trust, progress) as replay:
+            _describe(replay, report)
+            _Comparison(client, replay).run(progress)
+            _describe(replay, report)
+    except CheckFailed as failure:
+        report.problems += failure.problems or [Problem("", failure.message)]
+    return report
+
+
+def _describe(replay: Replay, report: Report) -> None:
+    with replay.log() as view:
+        report.size, report.projected = view.size, replay.projected
+        report.origin, report.root_key = view.authority.origin, view.authority.root_key.vkey
+        report.erasures = describe_events(view, view.events(sorted(set(view.erased.values()))))
+
+
+class _Comparison:
+    """Each answer says which size it reflects, so the ledger may grow in the meantime."""
+
+    def __init__(self, client: Client, replay: Replay) -> None:
+        self._client = client
+        self._replay = replay
+        self._size = replay.tail.size
+
+    def run(self, progress: Progress) -> None:
+        sample: list[tuple[float, str]] = []
+        compared, cursor = 0, None
+        while True:
+            page = self._page("/runs", cursor, lambda v, c: list_runs(v, RunFilter(), c, MAX_LIMIT))
+            drawn = [(random.random(), run["digest"]) for run in page["items"]]
+            sample = sorted(sample + drawn)[:RUNS_IN_FULL]
+            progress("Comparing runs", compared := compared + len(drawn), 0)
+            if (cursor := page["next"]) is None:
+                break
+        while True:
+            page = self._page("/records", cursor, lambda v, c: list_records(v, None, c, MAX_LIMIT))
+            if (cursor := page["next"]) is None:
+                break
+        for _, digest in sample:
+            self._run_in_full(digest)
+
+    def _page(
+        self, path: str, cursor: str | None, query: Callable[[LogView, str | None], Json]
+    ) -> Json:
+        return self._compare(path, lambda view: query(view, cursor), cursor=cursor, limit=MAX_LIMIT)
+
+    def _run_in_full(self, digest: str) -> None:
+        self._compare(f"/runs/{digest}", lambda view: run_state(view, resolve_run(view, digest)[0]))
+
+    def _compare(self, path: str, query: Query, **parameters: object) -> Json:
+        """The replay's answer, once the ledger has given the same."""
+        try:
+            served = self._client.answer(path, self._size, **parameters)
+        except NotFound as error:
+            raise _differs([Problem(path, f"The log holds it, but: {error.message}")]) from None
+        size = served.get("asOf")
+        if type(size) is not int or size < self._size:
+            raise Unavailable(f"The answer to {path} is not as of size {self._size} or later.")
+        self._size = size
+        with self._replay.at(size) as view:
+            right: Json = orjson.loads(orjson.dumps(query(view)))
+        if found := differences(served, right):
+            self._rule_out_other_causes(size)
+            raise _differs([Problem(_place(path, p.where, right), p.detail) for p in found])
+        return right
+
+    def _rule_out_other_causes(self, size: int) -> None:
+        if self._replay.erased_since(size):
+            raise Unavailable("Something was erased during the check. Run it again.")
+        if (theirs := self._client.release()) != version("kernel-ledger"):
+            raise Unavailable(
+                f"The log checks out, but the answers differ from a replay, and the ledger says "
+                f"that it runs release {theirs[:40]!r}. Check it with that release."
+            )
+
+
+def _place(path: str, pointer: str, right: Json) -> str:
+    match pointer.split("/", 3):
+        case ["", "items", position, *rest] if int(position) < len(right["items"]):
+            item = right["items"][int(position)]
+            return f"{path}, run {item.get('digest') or item['run']} /{''.join(rest)}"
+    return f"{path} {pointer}"
+
+
+def _differs(problems: list[Problem]) -> CheckFailed:
+    return CheckFailed("The ledger's answers differ from a replay of its log.", problems=problems)
