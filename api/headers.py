@@ -40,4 +40,4 @@ def _finish(response: Response) -> Response:
 
 def _is_held(tag: str) -> bool:
     """A weak comparison, since a proxy that compresses a reply weakens its tag."""
-    return request.if_none_match.contains_weak(tag.strip('"'))
+    return request.if_none_match.contains_weak(tag.removeprefix("W/").strip('"'))

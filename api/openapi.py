@@ -3,7 +3,6 @@
 import inspect
 import re
 from functools import cache
-from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
@@ -11,19 +10,42 @@ from apispec import APISpec
 from apispec.ext.marshmallow import MarshmallowPlugin
 
 from api import problems
+from api.pages import views
+from api.pages.rendering import HTML, PAGES
 from api.routing import ENDPOINTS, JSON, Content, Endpoint
 from api.schemas.common import Problem
 
 _VARIABLE = re.compile(r"<(?:(\w+):)?(\w+)>")
-_ERRORS = {
-    "GET": (400, 404, 409, 410, 500, 503),
-    "POST": (400, 401, 403, 404, 409, 410, 413, 429, 500, 503),
+_ERRORS_OF_READS = {
+    400: "The request is not valid.",
+    404: "The ledger holds no such thing.",
+    409: "A reference is ambiguous, or a write does not fit the ledger's present state.",
+    410: "The content was erased.",
+    500: "Stored data is damaged, or the service has a fault.",
+    503: "The service is overloaded, behind `minSize`, or cut off from its database.",
 }
+_ERRORS_OF_POSTS = _ERRORS_OF_READS | {
+    401: "No registered key signed the request.",
+    403: "The signer may not do this.",
+    413: "The body is too large.",
+    429: "The signer's quota is used up.",
+}
+_MEANING_OF_STATUS = {
+    200: "The answer.",
+    201: "Appended, and durable.",
+    303: "The one match.",
+    304: "Unchanged.",
+}
+_ETAG = {"ETag": {"description": "For `If-None-Match`.", "schema": {"type": "string"}}}
+_RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 _MEANING_OF_VARIABLE = {
     "run": "A digest, an upstream id, a prefix of either, or an external id.",
     "digest": "A digest or a prefix of one, with or without `sha256:`.",
     "comparisonKey": "A comparison key or a prefix of one.",
     "fingerprint": "As `ssh-keygen -l` prints it.",
+    "hex": "A blob's SHA-256, in 64 hexadecimal digits.",
+    "id": "The index of the event that requested the rerun.",
+    "index": "An event's place in the log, from 0.",
 }
 
 
@@ -36,7 +58,8 @@ def openapi_document() -> dict[str, Any]:
         plugins=[MarshmallowPlugin()],
         info={"description": "A provenance ledger for GPU-kernel benchmark runs."},
     )
-    for endpoint in ENDPOINTS:
+    views.load()
+    for endpoint in (*ENDPOINTS, *PAGES):
         path = _VARIABLE.sub(lambda match: f"{{{_camel(match[2])}}}", endpoint.rule)
         spec.path(path, operations={endpoint.method.lower(): _operation(endpoint)})
     return spec.to_dict()
@@ -55,24 +78,35 @@ def _operation(endpoint: Endpoint) -> dict[str, Any]:
     ]
     if endpoint.query:
         parameters.append({"in": "query", "schema": endpoint.query})
-    responses = {
-        status: {"content": {problems.MEDIA_TYPE: {"schema": Problem}}}
-        for status in _ERRORS[endpoint.method]
-    } | {status: {"content": _content(reply)} for status, reply in endpoint.replies.items()}
     operation = {
         "operationId": _camel(endpoint.name),
-        "tags": [endpoint.view.__module__.rpartition(".")[2]],
+        "tags": ["pages" if endpoint in PAGES else endpoint.view.__module__.rpartition(".")[2]],
         "summary": summary,
         "description": description,
         "parameters": parameters,
-        "responses": {
-            str(status): responses[status] | {"description": HTTPStatus(status).phrase}
-            for status in sorted(responses)
-        },
+        "responses": {str(status): reply for status, reply in sorted(_responses(endpoint).items())},
     }
     if endpoint.body:
         operation["requestBody"] = {"required": True, "content": _content(endpoint.body)}
     return operation
+
+
+def _responses(endpoint: Endpoint) -> dict[int, dict[str, Any]]:
+    is_read = endpoint.method == "GET"
+    failure = _content(HTML) if endpoint in PAGES else {problems.MEDIA_TYPE: {"schema": Problem}}
+    responses: dict[int, dict[str, Any]] = {
+        status: {"description": meaning, "content": failure}
+        | ({"headers": _RETRY_AFTER} if status in (429, 503) else {})
+        for status, meaning in (_ERRORS_OF_READS if is_read else _ERRORS_OF_POSTS).items()
+    }
+    for status, reply in endpoint.replies.items():
+        responses[status] = {"description": _MEANING_OF_STATUS[status], "content": _content(reply)}
+    if 201 in responses:
+        responses[200]["description"] = "A repeat, answered with the first receipt."
+    if is_read:
+        responses[200]["headers"] = _ETAG
+        responses[304] = {"description": _MEANING_OF_STATUS[304], "headers": _ETAG}
+    return responses
 
 
 def _content(content: Content) -> dict[str, Any]:

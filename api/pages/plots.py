@@ -3,12 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, repeat
 from math import log
 
+import msgspec
+
 from api.pages.formats import quantity
+from ledger.pure.reruns.outcome import Nanoseconds
 from ledger.stored.queries.paging import Json
 
 _LOGARITHMIC_FROM = 20  # the ratio of the largest value to the smallest
+_DOTS_PER_TRIAL = 150
+
+
+class _Case(msgspec.Struct, rename="camel"):
+    latency_ns: Nanoseconds | None = None
+    samples_ns: tuple[Nanoseconds, ...] = ()
+
+
+class _Report(msgspec.Struct):
+    cases: tuple[_Case, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,3 +79,51 @@ def record_plot(records: Sequence[Json]) -> Json | None:
 def _seconds(instant: str) -> float:
     # A manifest may name the year 0, which Python's dates lack.
     return datetime.fromisoformat(max(instant, "0001-01-01T00:00:00Z")).timestamp()
+
+
+def rerun_plot(rerun: Json) -> Json | None:
+    """Each trial's samples against the claim and its tolerance. None if no trial has a time."""
+    if not rerun["measuredNs"] or not rerun["claimedNs"]:
+        return None
+    trials, claimed = rerun["outcome"]["trials"], rerun["claimedNs"]
+    reports = chain(rerun["reports"] or (), repeat({}))
+    samples = [_samples(trial, report) for trial, report in zip(trials, reports, strict=False)]
+    band = [claimed * rerun["tolerance"][end] for end in ("fastest", "slowest")]
+    times = [trial["latencyNs"] for trial in trials if trial.get("latencyNs")]
+    # A few slow samples must not squeeze the rest into a corner.
+    bulk = [own[end] for own in samples if own for end in (0, len(own) * 9 // 10)]
+    across = Scale(min(*band, *times, *bulk) * 0.96, max(*band, *times, *bulk) * 1.04, 0, 100)
+    rows = [
+        {
+            "trial": trial,
+            "x": across.place(trial["latencyNs"]) if trial.get("latencyNs") else None,
+            "count": len(own),
+            "dots": [
+                (across.place(sample), position * 7 % 13 - 6)  # spread out, the same each time
+                for position, sample in enumerate(own[:: len(own) // _DOTS_PER_TRIAL + 1])
+            ],
+        }
+        for trial, own in zip(trials, samples, strict=True)
+    ]
+    return {
+        "claim": across.place(claimed),
+        "band": [across.place(end) for end in band],
+        "rows": rows,
+        "ticks": [(across.place(value), value) for value in across.ticks(4)],
+        "logarithmic": across.logarithmic,
+        "clipped": any(own and own[-1] > across.high for own in samples),
+    }
+
+
+def _samples(trial: Json, report: Json) -> list[float]:
+    """In order. A suite's are scaled so that each case's time falls on the suite's mean."""
+    try:
+        cases = msgspec.convert(report, _Report).cases
+    except msgspec.ValidationError:  # the report is the runner's own, and nothing has checked it
+        return []
+    return sorted(
+        sample * (trial["latencyNs"] / case.latency_ns if len(cases) > 1 else 1)
+        for case in cases
+        if case.latency_ns and trial.get("latencyNs")
+        for sample in case.samples_ns
+    )

@@ -27,13 +27,19 @@ _HERE = Path(__file__).parent
 
 
 def page(
-    rule: str, query: type[Schema] | None = None, reply: str = HTML, form: Content | None = None
+    rule: str,
+    query: type[Schema] | None = None,
+    reply: str = HTML,
+    *,
+    form: Content | None = None,
+    redirects: bool = False,
 ) -> Callable[[View], View]:
     """As `routing.get`. A page that takes a `form` is posted to."""
 
     def register(view: View) -> View:
         method = "POST" if form else "GET"
-        PAGES.append(Endpoint(method, rule, view, query() if query else None, form, {200: reply}))
+        replies = dict.fromkeys((200, 303) if redirects else (200,), reply)
+        PAGES.append(Endpoint(method, rule, view, query() if query else None, form, replies))
         return view
 
     return register

@@ -11,7 +11,7 @@ from api.schemas.common import ReadQuery
 from api.schemas.runs import RunQuery
 from ledger.pure.citation import cite
 from ledger.stored.log.view import LogView
-from ledger.stored.queries import changes, comparison, details, overview, serving, states
+from ledger.stored.queries import changes, comparison, details, news, overview, serving, states
 from ledger.stored.queries.paging import Json
 from ledger.stored.queries.resolve import resolve_run, size_at
 
@@ -55,6 +55,13 @@ def compare_runs(min_size: int, run: list[str]) -> Json:
     """Two to eight runs side by side, with whatever makes them incomparable."""
     with projected(min_size) as view:
         return comparison.compare_runs(view, run)
+
+
+@get(f"{API}/news", schemas.News, schemas.NewsQuery)
+def list_news(min_size: int, kind: str | None = None) -> Json:
+    """The latest records, retractions and verdicts."""
+    with projected(min_size) as view:
+        return news.latest_news(view, kind)
 
 
 @get(f"{API}/serving-runs", schemas.ServingPage, schemas.ServingQuery)

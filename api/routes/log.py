@@ -117,6 +117,7 @@ def download_blob(hex: str) -> Response:
         "Content-Disposition": f"attachment; filename={hex}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "X-Content-Type-Options": "nosniff",
+        "ETag": f'"{hex}"',
         "Cache-Control": "public, max-age=3600",  # not for ever: it may be erased
     }
     content = chain([next(pieces)], pieces)

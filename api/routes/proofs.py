@@ -15,6 +15,7 @@ from ledger.pure.bundles import Bundle, Proven, looks_like_bundle
 from ledger.pure.canonical import parse_json
 from ledger.pure.references import whole_digest
 from ledger.pure.sources import InputFile
+from ledger.pure.trust import require_pinned_root
 from ledger.pure.verifying.files import verify_file
 from ledger.pure.verifying.proofs import verify_offline, verify_reference
 from ledger.pure.verifying.report import Demands
@@ -23,6 +24,7 @@ from ledger.stored.log.view import LogView
 from ledger.stored.proving import Proofs
 from ledger.stored.queries.paging import Json
 from ledger.stored.queries.resolve import resolve_run
+from ledger.stored.replica.refuting import hold_bundle
 
 MAX_VERIFIED_BYTES = 16 << 20
 MAX_VERIFIED_MANIFESTS = 1000
@@ -81,7 +83,7 @@ def prove_consistency(old: int, new: int | None = None) -> Json:
 @get(f"{API}/digests/<path:digest>", schemas.Verification, schemas.VerifyQuery)
 def verify_digest(digest: str, min_size: int, min_level: str | None = None) -> Json:
     """Verify a manifest, a blob or a run. The reply is only the server's word."""
-    report = verify_reference(digest, _proofs(min_size).first_hand, Demands(min_level))
+    report = verify_named(digest, min_size, min_level)
     if report["outcome"] == "absent":
         problem = report["problems"][0]
         raise NotFound(" ".join(filter(None, [problem["detail"], problem["where"]])))
@@ -95,12 +97,21 @@ def verify_upload(min_size: int, min_level: str | None = None) -> Json:
     A failed check is a 200 with `ok` false.
     """
     request.max_content_length = MAX_VERIFIED_BYTES
-    data, demands = request.get_data(), Demands(min_level)
+    data = request.get_data()
     if not data:
         raise Refused("The body is empty. Send the file itself, as `curl --data-binary` does.")
+    return verify_content(data, "body", min_size, min_level)
+
+
+def verify_named(reference: str, min_size: int, min_level: str | None = None) -> Json:
+    return verify_reference(reference, _proofs(min_size).first_hand, Demands(min_level))
+
+
+def verify_content(data: bytes, name: str, min_size: int, min_level: str | None = None) -> Json:
+    demands = Demands(min_level)
     if looks_like_bundle(BytesIO(data)):
         return verify_offline(data, _is_this_ledger, demands)
-    file, prover = InputFile.from_bytes("body", data), _proofs(min_size).first_hand
+    file, prover = InputFile.from_bytes(name, data), _proofs(min_size).first_hand
     return verify_file(file, prover, demands, max_manifests=MAX_VERIFIED_MANIFESTS)
 
 
@@ -119,13 +130,10 @@ def _size_in(view: LogView, size: int | None) -> int:
 
 
 def _is_this_ledger(proven: Proven) -> bool:
-    word = proven.word
+    root_key = proven.authority.root_key
     with logged() as view:
-        if word.size > view.size or b64(view.root_at(word.size)) != word.root_hash:
-            raise CheckFailed("The bundle's checkpoint is not one of this ledger.")
-        then = view.at(word.size)
-        then.prefetch_heads(word.heads)
-        for name, head in word.heads.items():
-            if then.head(name) != head:
-                raise CheckFailed(f"The stream {name} ended with {then.head(name)}, not {head}.")
+        require_pinned_root(view.authority, root_key)
+        if proven.word.size > view.size:
+            raise CheckFailed(f"The bundle is of size {proven.word.size}, beyond this log's.")
+        hold_bundle(view, proven.bundle.to_bytes(), root_key)
     return True

@@ -87,10 +87,12 @@ def export_runs(min_size: int, format: str, **wanted: str) -> Response:
     """Runs as JSONL manifests that ingest again, or as CSV."""
     write = export.export_csv if format == "csv" else export.export_manifests
     run_filter = RunFilter(**wanted)
+    headers = {"Content-Disposition": f"attachment; filename=runs.{format}"}
 
     def pieces() -> Iterator[bytes]:
         with projected(min_size) as view:
             run_filter.conditions()
+            headers["ETag"] = f'W/"{view.root_at(view.size).hex()[:32]}"'
             yield b""
             yield from write(view, run_filter)
 
@@ -99,5 +101,5 @@ def export_runs(min_size: int, format: str, **wanted: str) -> Response:
     return Response(
         content,
         mimetype="text/csv" if format == "csv" else "application/jsonl",
-        headers={"Content-Disposition": f"attachment; filename=runs.{format}"},
+        headers=headers,
     )

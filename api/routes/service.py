@@ -1,6 +1,6 @@
 """What operators and tools ask of the service itself."""
 
-from flask import Response
+from flask import Response, request
 
 from api.context import projected, service
 from api.routing import API, JSON, get
@@ -13,7 +13,7 @@ def show_openapi() -> Json:
     """This document."""
     from api.openapi import openapi_document  # apispec is slow to import, and rarely needed
 
-    return openapi_document()
+    return openapi_document() | {"servers": [{"url": request.script_root or "/"}]}
 
 
 @get("/healthz", Health)

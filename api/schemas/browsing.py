@@ -18,6 +18,7 @@ from api.schemas.common import (
     whole,
 )
 from api.schemas.runs import RunSummary, SourceClaim
+from ledger.stored.queries.news import KINDS
 
 _AS_OF = "The log size that this reflects."
 
@@ -38,6 +39,10 @@ class ComparisonQuery(ReadQuery):
 
 class ServingQuery(PageQuery):
     q = parameter("Words that start words of the run's title, accelerator or source.")
+
+
+class NewsQuery(ReadQuery):
+    kind = parameter("Only news of this kind.", choices=KINDS)
 
 
 class Artifact(Schema):
@@ -117,6 +122,19 @@ class Overview(Schema):
     sources = many(FacetValue, "The most common first.")
     hardware = many(FacetValue, "The most common first.")
     asOf = whole(_AS_OF)
+
+
+class NewsItem(Schema):
+    kind = text("`record`, `retraction` or `verdict`.")
+    index = whole("Of the event that brought it.")
+    time = text()
+    run = text()
+    title = text()
+    detail = text()
+
+
+class News(Page):
+    items = many(NewsItem, "The latest 30 of each kind, newest first.")
 
 
 class Measurement(Schema):

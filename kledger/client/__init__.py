@@ -1,5 +1,6 @@
 """A ledger's HTTP API as Python calls. Replies are its JSON; errors are `ledger.errors`."""
 
+from kledger.client.browsing import BrowsingCalls
 from kledger.client.corrections import CorrectionCalls
 from kledger.client.ingestion import IngestionCalls
 from kledger.client.keys import KeyCalls
@@ -8,7 +9,9 @@ from kledger.client.reruns import RerunCalls
 from kledger.client.verifying import VerifyingCalls
 
 
-class Client(CorrectionCalls, IngestionCalls, KeyCalls, NoteCalls, RerunCalls, VerifyingCalls):
+class Client(
+    BrowsingCalls, CorrectionCalls, IngestionCalls, KeyCalls, NoteCalls, RerunCalls, VerifyingCalls
+):
     """
     >>> with Client("https://ledger.example.org", key="~/.ssh/id_ed25519") as ledger:
     ...     ledger.attest("525107ec", "reproduced", "Within 2% on our cluster.")

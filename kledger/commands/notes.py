@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 _INDEX = click.argument("index", type=click.IntRange(0))
 _NOTE = click.option("--note", required=True, help="Up to 2,000 characters. It is published.")
 _LINK = click.option("--link", "--evidence-url", "link", help="An https:// link to evidence.")
-_NAME = click.option("--name", help="Register the key under this name first, if it is new here.")
+name_option = click.option(
+    "--name", help="Register the key under this name first, if it is new here."
+)
 
 
 @command(
@@ -31,7 +33,7 @@ _NAME = click.option("--name", help="Register the key under this name first, if 
 @click.option("--environment", help="Your hardware and software, in up to 200 characters.")
 @_LINK
 @key_option
-@_NAME
+@name_option
 def attest(
     run: str,
     kind: AttestationType,
@@ -57,7 +59,7 @@ def attest(
 @_NOTE
 @_LINK
 @key_option
-@_NAME
+@name_option
 def report(run: str, note: str, link: str | None, key: Path | None, name: str | None) -> None:
     """Report an issue with a run to the maintainers, in public."""
     with target.connect(target.signer(key)) as client:

@@ -8,6 +8,7 @@ import click
 
 from kledger import console, target
 from kledger.commands import command, key_option, print_receipt, reason_option
+from kledger.commands.notes import name_option, register_if_new
 from kledger.views.reruns import budget_line, progress_line, rerun_lines, rerun_table, runner_lines
 from ledger.pure.events.reruns import OPEN, STATES
 from ledger.pure.shapes import MAX_SAFE_INTEGER
@@ -27,7 +28,8 @@ _DEFAULT_TIMEOUT = 3600
     help=f"Wait this long at most; the rerun goes on. [default with --wait: {_DEFAULT_TIMEOUT}]",
 )
 @key_option
-def rerun(run: str, wait: bool, timeout: float | None, key: Path | None) -> int:
+@name_option
+def rerun(run: str, wait: bool, timeout: float | None, key: Path | None, name: str | None) -> int:
     """Ask for a controlled rerun of a run.
 
     With --wait, it exits with 0 if the claim is confirmed, 1 if it is contradicted, and else 3.
@@ -40,6 +42,7 @@ def rerun(run: str, wait: bool, timeout: float | None, key: Path | None) -> int:
             console.say(told := line)
 
     with target.connect(target.signer(key)) as client:
+        register_if_new(client, name, run)
         receipt = client.request_rerun(run)
         waits = wait or timeout is not None
         seconds = _DEFAULT_TIMEOUT if timeout is None else timeout

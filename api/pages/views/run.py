@@ -4,17 +4,21 @@ from typing import get_args
 
 from flask import Response
 
-from api.context import projected
+from api.context import projected, service
+from api.pages.plots import rerun_plot
 from api.pages.rendering import page, render
 from api.routes.browsing import citation_of
 from api.schemas.common import parameter
 from api.schemas.runs import RunQuery
 from ledger.pure.events.notes import AttestationType
 from ledger.pure.evidence import LEVELS
-from ledger.stored.queries import changes, details, events, states
+from ledger.stored.log.view import LogView
+from ledger.stored.queries import changes, details, events, reruns, states
+from ledger.stored.queries.paging import Json
 from ledger.stored.queries.resolve import resolve_run, size_at
 
 EVENTS_SHOWN = 100
+RERUNS_PLOTTED = 4
 
 
 class RunPageQuery(RunQuery):
@@ -38,6 +42,7 @@ def run_page(run: str, min_size: int, at: str | None = None, cursor: str | None 
             "changed": changed,
             "details": details.run_details(view, digest),
             "trail": events.trail(view, digest, cursor, EVENTS_SHOWN),
+            "reruns": _latest_reruns(view, state),
             "citation": citation_of(view, state),
             "origin": view.authority.origin,
         }
@@ -54,3 +59,13 @@ def run_badge(run: str, min_size: int, at: str | None = None) -> Response:
         else:
             state = states.stored_states(view, [key])[key]
     return render("badge.svg", mimetype="image/svg+xml", run=state)
+
+
+def _latest_reruns(view: LogView, state: Json) -> list[tuple[Json, Json | None]]:
+    """Newest first, each with its plot."""
+    ledger = service().ledger
+    latest = [
+        reruns.rerun_in_full(view, ledger.settings, ledger.log.clock(), rerun["id"])
+        for rerun in state["reruns"][::-1][:RERUNS_PLOTTED]
+    ]
+    return [(rerun, rerun_plot(rerun)) for rerun in latest]

@@ -11,11 +11,10 @@ from ledger.pure.manifests import Manifest
 from ledger.pure.recorded import Recorded, recorded
 from ledger.stored.database import in_groups, insert_rows
 from ledger.stored.log.view import LogView
+from ledger.stored.projections.changes import SERVING_KIND
 from ledger.stored.projections.description import read_manifests
 from ledger.stored.projections.runs import words_of
 from ledger.stored.projections.tables import serving_runs
-
-SERVING_KIND = "ServingRun"
 
 
 def project_serving_runs(view: LogView, target: sa.Connection, manifests: set[str]) -> None:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from ledger.errors import Refused
-from ledger.pure.sources.claims import claim_for
+from ledger.pure.sources.claims import claim_for, plain_claim
 from ledger.pure.sources.limits import MAX_PAGE_CHARS, MAX_PAGE_PROSE_CHARS, too_large
 from ledger.pure.sources.model import Inconsistent, Item
 from ledger.pure.sources.problems import Problems, refusal
+from ledger.pure.sources.readers.own_page import holds_several, own_page_text
 from ledger.pure.sources.readers.page_prose import PageProse
 from ledger.pure.sources.runs import RunParser, hex_of, refuse_unknown_members
 from ledger.pure.sources.sample import Sample, file_by_file
@@ -35,6 +36,8 @@ def _recognises(sample: Sample) -> bool:
         text = _text_of(sample) if is_html(sample.head) else sample.head
     except Refused:
         return False
+    if own_page_text(text):
+        return True
     json_start = _JSON.search(text)
     return bool(_LANDMARK.search(text, 0, json_start.start() if json_start else len(text)))
 
@@ -42,6 +45,10 @@ def _recognises(sample: Sample) -> bool:
 def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:
     text, problems = _text_of(sample), Problems()
     name = f"{sample.name} (as text)" if is_html(sample.head) else sample.name
+    if own := own_page_text(text):
+        if holds_several(text):
+            notes.append(f"{name}: only its first page was read; keep each in a file of its own")
+        text = own
     position, line = 0, 1
     # Several pages may have been joined into one file.
     while (start := _manifest_start(text, position)) is not None:
@@ -50,7 +57,7 @@ def _items(sample: Sample, notes: list[str]) -> Iterator[Item]:
         end = value_end(text, start)
         following = _PAGE_START.search(text, end)
         footer = text[end : following.start() if following else None]
-        prose = PageProse(name, text[position:start], footer, line)
+        prose = PageProse(name, text[position:start], footer, line, is_own=bool(own))
         line += text.count("\n", position, start)
         with problems.catching(name):
             yield from _restored_items(text[start:end], name, line, prose, notes)
@@ -108,6 +115,8 @@ def _page_items(
     document = RunParser().parse(value, where)
     document.disagreements += prose.disagreements(document.run, notes)
     document.printed_digest = hex_of(prose.digest_prefix)
+    if prose.is_own:  # a ledger's page is not the source's word
+        return document.items(plain_claim(document.run))
     return document.items(
         claim_for(
             document.run.spec,

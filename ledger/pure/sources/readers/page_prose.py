@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger.errors import Problem
-from ledger.pure.display import headline, metrics_line
+from ledger.pure.display import format_primary, headline, metrics_line
 from ledger.pure.manifests import Manifest
 from ledger.pure.manifests.facts import Primary, primary_of
 from ledger.pure.manifests.pointers import shown
@@ -37,8 +37,10 @@ _SHORT_NAMES = {"minimum": "min", "maximum": "max"}
 class PageProse:
     """`above` and `below` are the text on either side of the manifest."""
 
-    def __init__(self, name: str, above: str, below: str, first_line: int) -> None:
-        self._name, self._first_line = name, first_line
+    def __init__(
+        self, name: str, above: str, below: str, first_line: int, *, is_own: bool = False
+    ) -> None:
+        self._name, self._first_line, self.is_own = name, first_line, is_own
         self._text = text = _LINK.sub(r"\1", above.translate(_PLAIN))
         self._headline = _HEADLINE.search(text)
         start = self._headline.end() if self._headline else 0
@@ -86,7 +88,7 @@ class PageProse:
             number, unit, statistic, margin = headline(primary_of(spec))
             expected = " ".join(filter(None, (number, unit, margin, statistic)))
             # The placeholder of a run without a measurement may come with a unit.
-            accepted = [expected] if unit else [expected, "0 ns value"]
+            accepted = [expected] if unit else [expected, "0 ns value", format_primary(None)]
             if _squashed(found[1]) not in map(_squashed, accepted):
                 yield found, "the headline", found[1], timing_field, expected
         if found := self._standing:
