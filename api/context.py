@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from flask import current_app
 
 from ledger.stored.commands.quotas import Quotas
+from ledger.stored.commands.submit import Doorkeeper
 from ledger.stored.log.view import LogView
 from ledger.stored.projections.projector import catch_up
 from ledger.stored.service import Ledger
@@ -16,6 +18,10 @@ from ledger.stored.service import Ledger
 class Service:
     ledger: Ledger
     embedded: bool
+
+    @cached_property
+    def doorkeeper(self) -> Doorkeeper:
+        return Doorkeeper(self.ledger.log)
 
     @property
     def quotas(self) -> Quotas | None:

@@ -7,7 +7,7 @@ from typing import Generic, cast
 
 from flask import Response, request
 
-from api.context import logged, projected, service
+from api.context import projected, service
 from api.routing import json_response, validated
 from api.schemas.log import Receipt
 from api.schemas.writes import SignedRequest
@@ -18,7 +18,7 @@ from ledger.errors import Refused
 from ledger.pure.canonical import parse_json
 from ledger.pure.events import SignedBody
 from ledger.pure.statements import predicate_type
-from ledger.stored.commands.submit import Request, S, authenticated, submit
+from ledger.stored.commands.submit import Request, S, submit
 from ledger.stored.log.writer import Appended
 from ledger.stored.queries.paging import Json
 from ledger.stored.queries.resolve import resolve_run
@@ -42,8 +42,7 @@ def posted(*accepted: type[S], data: bytes | None = None) -> Posted[S]:
         blobs = [unb64(text) for text in document.get("blobs", ())]
     except KeyMaterialError as error:
         raise Refused(f"The request is malformed: {error}.", code="invalid-envelope") from None
-    with logged() as view:
-        signed = authenticated(view, envelope)
+    signed = service().doorkeeper.authenticated(envelope)
     if not isinstance(signed.body, accepted):
         raise Refused(
             f"This route does not take {predicate_type(type(signed.body))}.", code="wrong-route"

@@ -1,5 +1,6 @@
 """The `kledger` command: its table of subcommands, and how errors become exit statuses."""
 
+import gc
 import importlib
 import os
 import sys
@@ -87,6 +88,8 @@ def kledger() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # Long commands make millions of objects and few cycles, so frequent collection is wasted.
+    gc.set_threshold(100_000, 20, 100)
     sys.exit(run(sys.argv[1:] if arguments is None else arguments))
 
 

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ledger.stored.service import Ledger
 
 _RUNS_SHOWN = 10
+_WORTH_A_FORK = 2000  # manifests
 
 
 def reading_options(function: F) -> F:
@@ -58,6 +60,7 @@ def ingest(paths: Sequence[str], dry_run: bool, key: Path | None, **options: str
         else:
             with target.local_ledger("ingest") as ledger:
                 signer = target.signer(key)
+                ledger.database.close()  # reading may fork
                 outcome = summed(_append(ledger, _read(paths, options, spool), signer))
                 target.catch_up(ledger)
     console.result(outcome, _outcome_lines)
@@ -110,9 +113,11 @@ def _append(
 ) -> Iterator[dict[str, Any]]:
     """Without the API in between, which would read every file a second time."""
     from ledger.stored.commands.ingest import ingest_as
+    from ledger.stored.projections.following import projecting_meanwhile
 
     done, total = 0, sum(one.body.count for one in prepared)
-    with console.progress() as update:
+    helping = projecting_meanwhile(ledger.log) if total > _WORTH_A_FORK else nullcontext()
+    with helping, console.progress() as update:
 
         def advance(records: int) -> None:
             nonlocal done

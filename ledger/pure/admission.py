@@ -4,6 +4,9 @@ The writer applies it before appending. Every verifier applies it again, so a th
 gains nothing by skipping it.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from keys.dsse import Envelope
 from keys.ed25519 import PublicKey
 from keys.errors import KeyMaterialError
@@ -29,6 +32,12 @@ def known_key(history: History, fingerprint: str) -> PublicKey | None:
 
 def authenticate(envelope: Envelope, history: History) -> tuple[Statement, Envelope]:
     """The statement, and its envelope reduced to the signature of one key that the ledger knows."""
+    return authenticate_for(history.authority.origin, partial(known_key, history), envelope)
+
+
+def authenticate_for(
+    origin: str, find_key: Callable[[str], PublicKey | None], envelope: Envelope
+) -> tuple[Statement, Envelope]:
     if envelope.payload_type != PAYLOAD_TYPE:
         raise Refused(f"The payloadType must be {PAYLOAD_TYPE}.", code="invalid-statement")
     if not envelope.signatures:
@@ -37,7 +46,7 @@ def authenticate(envelope: Envelope, history: History) -> tuple[Statement, Envel
     body = statement.body
     named = dict.fromkeys(signature.keyid for signature in envelope.signatures)
     own = _own_key(body)
-    keys = [own] if own else [key for keyid in named if (key := known_key(history, keyid))]
+    keys = [own] if own else [key for keyid in named if (key := find_key(keyid))]
     if not keys:
         raise Unauthenticated(
             f"The key {next(iter(named))[:60]!r} is not registered here. The keyid must be the "
@@ -47,8 +56,7 @@ def authenticate(envelope: Envelope, history: History) -> tuple[Statement, Envel
     signed = next((signed for key in keys if (signed := envelope.signed_by(key))), None)
     if signed is None:
         raise Unauthenticated(f"The signature does not verify under key {keys[0].fingerprint}.")
-    origin = body.origin if isinstance(body, LedgerCreated) else history.authority.origin
-    if statement.origin != origin:
+    if statement.origin != (body.origin if isinstance(body, LedgerCreated) else origin):
         raise Refused(
             f"The statement is meant for the ledger {statement.origin[:200]!r}; this is {origin}.",
             code="wrong-ledger",

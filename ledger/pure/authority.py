@@ -53,7 +53,10 @@ class Standing:
         return self.ended is None or index <= self.ended
 
     def grant_at(self, role: Role, index: int) -> Grant | None:
-        return next((g for g in self.grants if g.role is role and g.covers(index)), None)
+        for grant in self.grants:
+            if grant.role is role and grant.covers(index):
+                return grant
+        return None
 
     def roles_at(self, index: int) -> list[Role]:
         held = {grant.role for grant in self.grants if grant.covers(index)}
@@ -116,16 +119,14 @@ class Authority:
 
     def holds(self, fingerprint: str, role: Role, index: int) -> bool:
         """Whether the key could act in `role` at `index`, by all that is known now."""
+        standing = self.standing(fingerprint)
+        if standing.grant_at(role, index):
+            return standing.valid_at(index)
+        if role is Role.ANYONE:
+            return standing.valid_at(index) and self.office_key(fingerprint) is None
         if role is Role.ROOT:
             return _in_office(self.root_terms, index).fingerprint == fingerprint
-        if role is Role.LOG:
-            return _in_office(self.log_terms, index).fingerprint == fingerprint
-        standing = self.standing(fingerprint)
-        if not standing.valid_at(index):
-            return False
-        if role is Role.ANYONE:
-            return self.office_key(fingerprint) is None
-        return standing.grant_at(role, index) is not None
+        return role is Role.LOG and _in_office(self.log_terms, index).fingerprint == fingerprint
 
     def lineage(self, fingerprint: str) -> list[str]:
         """The key, then each key that it was rotated from."""

@@ -1,13 +1,16 @@
 """Reading files to the end before anything is appended, in bounded memory."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import msgspec
 
 from ledger.errors import Refused, Unavailable
+from ledger.forking import can_fork, forked
 from ledger.pure.canonical import canonical
 from ledger.pure.events.ingestion import RUN_KIND, IngestionAccepted, Record
 from ledger.pure.manifests import KINDS
@@ -19,6 +22,7 @@ from ledger.pure.sources import InputFile, Item, Options, Reading, read
 
 BLOCK_RECORDS = 500
 _BLOCK_BYTES = 8 << 20
+_WORTH_A_FORK_BYTES = 1 << 20
 
 Block = list[tuple[Record, list[Packed]]]
 _Span = tuple[int, int]
@@ -126,7 +130,7 @@ def prepare(
     shelves = {kind: _Shelf(spool) for kind in KINDS}
     runs: dict[str, None] = {}
     contents: set[bytes] = set()
-    for item in reading.items:
+    for item in _read_ahead(reading):
         record = _record(item)
         shelves[record.kind].add(record, item)
         contents.update(bytes.fromhex(blob[7:]) for blob in (record.content, *record.artifacts))
@@ -157,6 +161,25 @@ def prepare(
     blobs = spool.put([*files, names, inventory, held])
     blocks = [span for shelf in shelves.values() for span in shelf.spans]
     return Prepared(reading, body, list(runs), spool, blobs, blocks)
+
+
+def _read_ahead(reading: Reading) -> Iterator[Item]:
+    """The reading's items. A large file is parsed on a second core while this one packs."""
+    with reading.files[0].open() as first:
+        is_large = first.seek(0, os.SEEK_END) > _WORTH_A_FORK_BYTES
+    if not (is_large and can_fork()):
+        yield from reading.items
+        return
+
+    def parse() -> Iterator[tuple[bytes, list[str]]]:
+        while items := list(islice(reading.items, 200)):
+            yield msgspec.msgpack.encode(items), []
+        yield msgspec.msgpack.encode([]), reading.notes
+
+    with forked(parse) as parsed:
+        for items, notes in parsed:
+            yield from msgspec.msgpack.decode(items, type=list[Item])
+            reading.notes[:] = notes
 
 
 def _record(item: Item) -> Record:

@@ -1,7 +1,6 @@
 """What the log says of one manifest: the fold of its stream."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 
@@ -12,8 +11,7 @@ from ledger.pure.events.ingestion import ManifestRecorded, Record
 from ledger.pure.provenance import SourceClaim
 
 
-@dataclass(frozen=True)
-class Recorded:
+class Recorded(msgspec.Struct, frozen=True):
     events: Sequence[AnyEvent]  # its whole stream
     event: AnyEvent  # the first record that counts, or the very first if none does
     record: Record
@@ -43,6 +41,10 @@ class Recorded:
 
 
 def fold_recorded(events: Sequence[AnyEvent], authority: Authority) -> Recorded | None:
+    if len(events) == 1 and isinstance(body := events[0].body, ManifestRecorded):  # nearly all
+        return Recorded(
+            events, events[0], body.record, [body.record], not events[0].counts(authority)
+        )
     every = [(e, e.body.record) for e in events if isinstance(e.body, ManifestRecorded)]
     if not every:
         return None

@@ -100,8 +100,10 @@ class Event(msgspec.Struct, Generic[B], frozen=True):
 
     def counts(self, authority: Authority) -> bool:
         """False once the actor's key, or a grant that it rested on, is known to be stolen."""
-        roles = self.body.roles(self.actor)
-        return any(authority.holds(self.actor, role, self.index) for role in roles)
+        for role in self.body.roles(self.actor):
+            if authority.holds(self.actor, role, self.index):
+                return True
+        return False
 
     def is_void(self, authority: Authority) -> bool:
         """As a trail marks it. Some events keep their effect even though they do not count."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -10,7 +11,7 @@ from keys.notes import NoteKey
 from ledger.errors import CheckFailed, LedgerError, Problem
 from ledger.pure.trust import require_pinned_root
 from ledger.stored.check.log import LogAudit
-from ledger.stored.check.projections import compare_projections, settle_projections
+from ledger.stored.check.projections import projection_check, settle_projections
 from ledger.stored.check.storage import damage_in_file, stray_rows, tolerant_text
 from ledger.stored.log.view import LogView, Memo
 from ledger.stored.log.writer import Log
@@ -51,10 +52,12 @@ def check(log: Log, trust: NoteKey | None, progress: Progress = lambda *_: None)
         settle_projections(log)
     kept = log.guard.kept() if log.guard else None
     try:
-        with log.database.reading() as connection:
+        with projection_check(log) as replay, log.database.reading() as connection:
             _check(connection, trust, report, progress)
             if log.guard and (fault := log.guard.fault(kept, LogView(connection, log.memo))):
                 report.problems.append(Problem("the latest checkpoint", fault.message))
+            if not report.problems:  # a replay of a damaged log would mean nothing
+                report.projected, report.problems = replay(partial(progress, "Replaying"))
     except CheckFailed as failure:
         report.problems += failure.problems or [Problem("", failure.message)]
     return report
@@ -76,8 +79,3 @@ def _check(
         report.problems += stray_rows(view, audit.key_rows)
         report.problems += false_cosignatures(view)
         report.erasures = describe_events(view, view.events(sorted(set(view.erased.values()))))
-        if not report.problems:
-            report.projected, differences = compare_projections(
-                view, lambda done, total: progress("Replaying projections", done, total)
-            )
-            report.problems += differences

@@ -1,18 +1,26 @@
 """Replays the projections into a scratch database, and compares them row by row."""
 
-import tempfile
-from collections.abc import Callable, Iterator
+import sqlite3
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from ledger.errors import Problem, Unavailable
-from ledger.stored.log.view import LogView
+from ledger.forking import can_fork, forked
+from ledger.stored.check.storage import tolerant_text
+from ledger.stored.log.view import LogView, Memo
 from ledger.stored.log.writer import Log
 from ledger.stored.projections import projector, tables
 
+Progress = Callable[[int, int], None]
+Outcome = tuple[int, list[Problem]]
+
+_WORTH_A_FORK = 2000  # events
+_STRIDE = 5000
 _REMEDY = "Run `kledger rebuild`."
 
 
@@ -24,25 +32,62 @@ def settle_projections(log: Log) -> None:
         projector.catch_up(log)
 
 
-def compare_projections(
-    view: LogView, progress: Callable[[int, int], None]
-) -> tuple[int, list[Problem]]:
-    """The size that the projections cover, and where they differ from a replay up to it."""
-    size = _comparable_size(view)
-    if size is None:
-        raise Unavailable("The projections changed under the check. Run it again.")
-    if size > view.size:
-        return size, [Problem("projections", f"They cover {size} events, more than the log has.")]
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = sa.create_engine(f"sqlite:///{Path(folder) / 'replay.db'}", poolclass=sa.NullPool)
-        with scratch.begin() as replay:
-            replay.exec_driver_sql("PRAGMA journal_mode = OFF")
-            replay.exec_driver_sql("PRAGMA synchronous = OFF")
-            replay.exec_driver_sql("PRAGMA cache_size = -32768")
-            projector.reset(replay)
-            projector.replay(view.at(size), replay, 0, progress)
-            found = (_difference(t, view.connection, replay) for t in tables.metadata.sorted_tables)
-            return size, [problem for problem in found if problem]
+@contextmanager
+def projection_check(log: Log) -> Iterator[Callable[[Progress], Outcome]]:
+    """Yields a function that gives the size that the projections cover, and their faults.
+
+    Their snapshot is taken on entry, so a later one of the log covers all that they rest on. On a
+    large ledger, a second core replays them meanwhile.
+    """
+    with log.view() as view:
+        is_large = view.size > _WORTH_A_FORK
+    with ExitStack() as stack:
+        if is_large and can_fork():
+            log.database.close()
+            steps = stack.enter_context(forked(partial(_compare, log)))
+        else:
+            steps = stack.enter_context(closing(_compare(log)))
+        next(steps)
+
+        def finish(progress: Progress) -> Outcome:
+            for step in steps:
+                size, done, problems = step
+                progress(done, size)
+            return size, problems
+
+        yield finish
+
+
+def _compare(log: Log) -> Generator[tuple[int, int, list[Problem]], None, None]:
+    """Yields the size to reach, the size reached and the faults: first once it has its snapshot."""
+    with log.database.reading() as stored, tolerant_text(stored):
+        view = LogView(stored, Memo())
+        yield 0, 0, []
+        size = _comparable_size(view)
+        if size is None:
+            raise Unavailable("The projections changed under the check. Run it again.")
+        if size > view.size:
+            yield size, size, [Problem("projections", f"They cover {size} events, too many.")]
+            return
+        with _scratch() as replay:
+            for start in range(0, size, _STRIDE):
+                projector.replay(view.at(min(start + _STRIDE, size)), replay, start)
+                yield size, start, []
+            found = (_difference(table, stored, replay) for table in tables.metadata.sorted_tables)
+            yield size, size, [problem for problem in found if problem]
+
+
+@contextmanager
+def _scratch() -> Iterator[sa.Connection]:
+    """SQLite's nameless database: it spills to disk, and leaves nothing behind even if killed."""
+    engine = sa.create_engine(
+        "sqlite://", creator=lambda: sqlite3.connect(""), poolclass=sa.NullPool
+    )
+    with engine.begin() as connection:
+        for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -32768"):
+            connection.exec_driver_sql(f"PRAGMA {pragma}")
+        projector.reset(connection)
+        yield connection
 
 
 def projected_rows(connection: sa.Connection, table: sa.Table) -> Iterator[tuple[Any, ...]]:

@@ -41,7 +41,7 @@ def create_ledger(ledger: Ledger, origin: str | None, passphrase: bytes | None =
         migrations.upgrade(connection)
         batch = Batch(connection, Memo(), ledger.log.clock())
         _stage_first_events(batch, origin, root, log, operator)
-        commit = batch.write(log, None)
+        commit = batch.write(log)
         # Keys before the commit: a ledger whose keys were never saved would be of no use.
         try:
             for path, key in files.items():

@@ -17,9 +17,28 @@ from ledger.pure.times import format_instant, parse_instant
 from ledger.settings import Settings
 from ledger.stored.log.batch import Batch
 from ledger.stored.log.tables import events
+from ledger.stored.query import Query, among
 
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
+
+_FIRST_SINCE = (
+    sa.select(events.c.idx)
+    .where(events.c.time > sa.bindparam("since"))
+    .order_by(events.c.time, events.c.idx)
+    .limit(1)
+)
+_LATEST = (
+    sa.select(events.c.time)
+    .where(events.c.idx >= _FIRST_SINCE.correlate(None).scalar_subquery())
+    .order_by((events.c.idx + 0).desc())
+    .limit(sa.bindparam("most", 0))
+)
+_BY_ANYONE = Query(_LATEST.where(events.c.type == sa.bindparam("type")))
+# Adding nothing to the type keeps the planner off that index, which holds everybody's events.
+_BY_ACTORS = Query(
+    _LATEST.where(among(events.c.actor, "actors"), events.c.type + "" == sa.bindparam("type"))
+)
 
 
 @dataclass(frozen=True)
@@ -69,19 +88,14 @@ def require_within(
     """Raise if these actors, or all, have more than `limit` such events in the last `period`."""
     now = parse_instant(batch.time)
     since = format_instant(now - period)
-    first = sa.select(events.c.idx).where(events.c.time > since)
-    first = first.order_by(events.c.time, events.c.idx).limit(1)
-    query = sa.select(events.c.time).where(
-        events.c.type == event_type, events.c.idx >= first.scalar_subquery()
-    )
-    if actors:
-        query = query.where(events.c.actor.in_(actors))
     times = [
         event.time
         for event, _ in batch.added
         if event_type == event.body.TYPE and (not actors or event.actor in actors)
     ]
-    times += batch.connection.execute(query.order_by(events.c.idx.desc()).limit(limit)).scalars()
+    query, whose = (_BY_ACTORS, {"actors": actors}) if actors else (_BY_ANYONE, {})
+    stored = query.rows(batch.connection, type=event_type, since=since, most=limit, **whose)
+    times += [time for (time,) in stored]
     if len(times) > limit:
         wait = max(1, ceil((parse_instant(times[limit]) + period - now).total_seconds()))
         raise RateLimited(f"{rule}. Try again in {wait:,} seconds.", retry_after=wait)

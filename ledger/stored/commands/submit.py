@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Generic, TypeVar
 
 from keys.dsse import Envelope
+from keys.ed25519 import PublicKey
 from keys.encoding import b64
 from ledger.errors import Refused
-from ledger.pure.admission import admit, authenticate
+from ledger.pure.admission import admit, authenticate, authenticate_for, known_key
 from ledger.pure.canonical import digest_bytes
 from ledger.pure.events import Event, SignedBody
 from ledger.pure.events.base import identity
@@ -38,7 +40,39 @@ class Request(Generic[S]):
 
 def authenticated(view: LogView, envelope: Envelope) -> Request[SignedBody]:
     """Needs no lock, since a fingerprint's key never changes. Roles are checked under the lock."""
-    statement, signed = authenticate(envelope, view)
+    return _request(*authenticate(envelope, view))
+
+
+class Doorkeeper:
+    """Authenticates as `authenticated` does, but asks the database only about a new key."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._known = lru_cache(maxsize=20_000)(self._look_up)
+
+    @cached_property
+    def _origin(self) -> str:
+        with self._log.view() as view:
+            return view.authority.origin
+
+    def authenticated(self, envelope: Envelope) -> Request[SignedBody]:
+        return _request(*authenticate_for(self._origin, self._find, envelope))
+
+    def _find(self, fingerprint: str) -> PublicKey | None:
+        try:
+            return self._known(fingerprint)
+        except KeyError:
+            return None
+
+    def _look_up(self, fingerprint: str) -> PublicKey:
+        """Raises for an unknown key, which may register later and so must not be cached."""
+        with self._log.view() as view:
+            if fingerprint.isprintable() and (key := known_key(view, fingerprint)):
+                return key
+        raise KeyError(fingerprint)
+
+
+def _request(statement: Statement, signed: Envelope) -> Request[SignedBody]:
     signature = signed.signatures[0]
     return Request(statement, statement.body, signature.keyid, b64(signature.sig))
 

@@ -11,6 +11,7 @@ from keys.ed25519 import Signer
 from ledger.errors import CheckFailed
 from ledger.pure import merkle
 from ledger.pure.admission import admit
+from ledger.pure.authority import Authority
 from ledger.pure.checkpoint import Checkpoint, open_checkpoint
 from ledger.pure.entries import encode_payload, seal_entry
 from ledger.pure.events import AnyEvent, Body, Event
@@ -33,6 +34,9 @@ class Commit:
     nodes: dict[merkle.Node, bytes]  # the old frontier, and every new node
     frontier: merkle.Frontier
     checkpoint: str
+    time: str
+    authority: Authority
+    erased: dict[str, int]
 
     def receipt(self, index: int) -> Receipt:
         proof = merkle.inclusion_proof(index, self.frontier.size, lambda _: self.nodes)
@@ -42,16 +46,28 @@ class Commit:
 class Batch(GrowingView):
     """Commands read and append through this, under the log's lock."""
 
-    def __init__(self, connection: sa.Connection, memo: Memo, now: datetime) -> None:
+    def __init__(
+        self, connection: sa.Connection, memo: Memo, now: datetime, own_last: Commit | None = None
+    ) -> None:
+        """If nobody has appended since this process's last commit, that saves several reads."""
         super().__init__(connection, memo)
         self.now = now
+        self._previous = None
+        if (
+            own_last
+            and own_last.frontier.size == self.start
+            and self.checkpoint()[1] == own_last.checkpoint
+        ):
+            self._previous = own_last
+            self._stored.assume_authority(own_last.authority)
+            self.erased = dict(own_last.erased)
         self._staged: list[tuple[bytes, Sequence[Packed]]] = []  # each event's payload and blobs
 
     @cached_property
     def time(self) -> str:
         """Of this batch's events. It never runs backwards, even if the clock does."""
-        last = self.event(self.start - 1).time if self.start else ""
-        return max(format_instant(self.now), last)
+        last = self._previous or (self.event(self.start - 1) if self.start else None)
+        return max(format_instant(self.now), last.time if last else "")
 
     def append(
         self,
@@ -83,9 +99,8 @@ class Batch(GrowingView):
             del self._staged[size - self.start :]
             self.erased = {digest: at for digest, at in self.erased.items() if at < size}
 
-    def write(self, signer: Signer, previous: Commit | None) -> Commit:
-        """Write what is staged. `previous` is this process's last commit, which saves a check."""
-        frontier = self._trusted_frontier(previous)
+    def write(self, signer: Signer) -> Commit:
+        frontier = self._trusted_frontier()
         nodes = dict(zip(merkle.frontier_nodes(frontier.size), frontier.hashes, strict=True))
         entries = [seal_entry(payload, signer) for payload, _ in self._staged]
         nodes |= write_entries(self.connection, frontier, self.added, entries)
@@ -94,15 +109,17 @@ class Batch(GrowingView):
             blobs.delete(self.connection, erased)
         note = Checkpoint(self.authority.origin, frontier.size, frontier.root()).sign(signer)
         insert_rows(self.connection, tables.checkpoints, [(frontier.size, note)])
-        return Commit(self.start, entries, nodes, frontier, note)
+        return Commit(
+            self.start, entries, nodes, frontier, note, self.time, self.authority, self.erased
+        )
 
-    def _trusted_frontier(self, previous: Commit | None) -> merkle.Frontier:
+    def _trusted_frontier(self) -> merkle.Frontier:
         """Signing on top of altered nodes would fork the log, so they must fit its checkpoint."""
         if self.start == 0:
             return merkle.Frontier()
-        size, note = self.checkpoint(self.start)
-        if previous and note == previous.checkpoint and size == self.start:
-            return previous.frontier.copy()
+        if self._previous:
+            return self._previous.frontier.copy()
+        _, note = self.checkpoint(self.start)
         signed = open_checkpoint(note, self.authority.log_key_at(self.start - 1))
         frontier = self.at(self.start).frontier()
         if (signed.size, signed.root) != (frontier.size, frontier.root()):

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from ledger.pure.packing import Packed, damaged
-from ledger.stored.database import in_groups, insert_rows
+from ledger.stored.database import insert_rows
 from ledger.stored.log.tables import blobs
+from ledger.stored.query import Query, among
 
-_PARTS_OF_MANY = (
-    sa.select(blobs)
-    .where(blobs.c.digest.in_(sa.bindparam("digests", expanding=True)))
-    .order_by(blobs.c.digest, blobs.c.part)
+_PARTS_OF_MANY = Query(
+    sa.select(blobs).where(among(blobs.c.digest, "digests")).order_by(blobs.c.digest, blobs.c.part)
 )
-_PART = sa.select(blobs.c.data).where(
-    blobs.c.digest == sa.bindparam("digest"), blobs.c.part == sa.bindparam("part")
+_PART = Query(
+    sa.select(blobs.c.data).where(
+        blobs.c.digest == sa.bindparam("digest"), blobs.c.part == sa.bindparam("part")
+    )
 )
 
 
@@ -30,14 +31,15 @@ def delete(connection: sa.Connection, digests: Sequence[str]) -> None:
 def load_packed(connection: sa.Connection, digests: Iterable[str]) -> dict[str, Packed]:
     """Those of the blobs that are stored, whole. Use `part_of` for one that may be large."""
     found: dict[str, list[bytes]] = {}
-    for group in in_groups(list(dict.fromkeys(digests))):
-        for digest, part, data in connection.execute(_PARTS_OF_MANY, {"digests": group}).all():
-            parts = found.setdefault(digest, [])
-            if part != len(parts):
-                raise damaged(digest, f"part {len(parts)} is missing")
-            parts.append(data)
+    wanted = list(digests)
+    for digest, part, data in _PARTS_OF_MANY.rows(connection, digests=wanted) if wanted else ():
+        parts = found.setdefault(digest, [])
+        if part != len(parts):
+            raise damaged(digest, f"part {len(parts)} is missing")
+        parts.append(data)
     return {digest: Packed(digest, parts) for digest, parts in found.items()}
 
 
 def part_of(connection: sa.Connection, digest: str, part: int) -> bytes | None:
-    return connection.execute(_PART, {"digest": digest, "part": part}).scalar()
+    data: bytes | None = _PART.value(connection, digest=digest, part=part)
+    return data

@@ -15,36 +15,40 @@ from ledger.pure.events.governance import extend_authority
 from ledger.pure.events.ingestion import IngestionAccepted
 from ledger.pure.packing import Packed, unpack
 from ledger.pure.receipts import Receipt
-from ledger.stored.database import in_groups, starts_with
+from ledger.stored.database import starts_with
 from ledger.stored.log.blobs import load_packed, part_of
 from ledger.stored.log.tables import checkpoints, event_keys, events, node_id, nodes
+from ledger.stored.query import Query, among
 
-_VALUES: sa.BindParameter[object] = sa.bindparam("values", expanding=True)
 _IN_PREFIX = event_keys.c.idx < sa.bindparam("size")
-_SIZE = sa.select(sa.func.max(events.c.idx))
-_INDICES = sa.select(event_keys).where(event_keys.c.key.in_(_VALUES), _IN_PREFIX)
-_HEAD = sa.select(sa.func.max(event_keys.c.idx)).where(
-    event_keys.c.key == sa.bindparam("key"), _IN_PREFIX
+_KEY_AMONG = among(event_keys.c.key, "keys")
+_LAST = Query(sa.select(sa.func.max(events.c.idx)))
+_INDICES = Query(sa.select(event_keys).where(_KEY_AMONG, _IN_PREFIX))
+_HEAD = Query(
+    sa.select(event_keys.c.idx)
+    .where(event_keys.c.key == sa.bindparam("key"), _IN_PREFIX)
+    .order_by(event_keys.c.idx.desc())
+    .limit(1)
 )
-_HEADS = (
+_HEADS = Query(
     sa.select(event_keys.c.key, sa.func.max(event_keys.c.idx))
-    .where(event_keys.c.key.in_(_VALUES), _IN_PREFIX)
+    .where(_KEY_AMONG, _IN_PREFIX)
     .group_by(event_keys.c.key)
 )
-_ENTRIES = sa.select(events.c.idx, events.c.entry).where(events.c.idx.in_(_VALUES))
-_ENTRY_RANGE = (
+_ENTRIES = Query(sa.select(events.c.idx, events.c.entry).where(among(events.c.idx, "indices")))
+_ENTRY_RANGE = Query(
     sa.select(events.c.entry)
     .where(events.c.idx >= sa.bindparam("start"), events.c.idx < sa.bindparam("end"))
     .order_by(events.c.idx)
 )
-_NODES = sa.select(nodes).where(nodes.c.id.in_(_VALUES))
-_FIRST_CHECKPOINT = (
+_NODES = Query(sa.select(nodes).where(among(nodes.c.id, "ids")))
+_FIRST_CHECKPOINT = Query(
     sa.select(checkpoints)
     .where(checkpoints.c.size >= sa.bindparam("size"))
     .order_by(checkpoints.c.size)
     .limit(1)
 )
-_ERASURES = sa.select(event_keys).where(starts_with(event_keys.c.key, streams.erasure("")))
+_ERASURES = Query(sa.select(event_keys).where(starts_with(event_keys.c.key, streams.erasure(""))))
 
 
 @dataclass
@@ -62,12 +66,13 @@ class LogView:
         self.connection = connection
         self.memo = memo
         if size is None:
-            last = connection.execute(_SIZE).scalar()
+            last = _LAST.value(connection)
             size = 0 if last is None else last + 1
         self.size: int = size
         self._heads: dict[str, int | None] = {}
         self._indices: dict[str, list[int]] = {}
         self._events: dict[int, AnyEvent] = {}
+        self._checkpoints: dict[int, tuple[int, str]] = {}
 
     def at(self, size: int) -> "LogView":
         """A view of a prefix that has read nothing yet, and so holds no memory."""
@@ -76,6 +81,10 @@ class LogView:
     @property
     def authority(self) -> Authority:
         return self._authority
+
+    def assume_authority(self, authority: Authority) -> None:
+        """For a caller that knows it already."""
+        self._authority = authority
 
     @cached_property
     def _authority(self) -> Authority:
@@ -93,16 +102,14 @@ class LogView:
 
     def head(self, stream: str) -> int | None:
         if stream not in self._heads:
-            parameters = {"key": stream, "size": self.size}
-            self._heads[stream] = self.connection.execute(_HEAD, parameters).scalar()
+            self._heads[stream] = _HEAD.value(self.connection, key=stream, size=self.size)
         return self._heads[stream]
 
     def prefetch_heads(self, keys: Iterable[str]) -> None:
         wanted = [key for key in dict.fromkeys(keys) if key not in self._heads]
         self._heads.update(dict.fromkeys(wanted))
-        for group in in_groups(wanted):
-            rows = self.connection.execute(_HEADS, {"values": group, "size": self.size})
-            self._heads.update(rows.all())
+        if wanted:
+            self._heads.update(_HEADS.rows(self.connection, keys=wanted, size=self.size))
 
     def indices(self, key: str) -> Sequence[int]:
         """Of every event under a lookup key, oldest first."""
@@ -115,8 +122,9 @@ class LogView:
 
     def prefetch_streams(self, names: Iterable[str]) -> None:
         wanted = [name for name in dict.fromkeys(names) if name not in self._indices]
-        self._load_indices(wanted)
-        self.events([index for name in wanted for index in self._indices[name]])
+        if wanted:
+            self._load_indices(wanted)
+            self.events([index for name in wanted for index in self._indices[name]])
 
     def event(self, index: int) -> AnyEvent:
         if not 0 <= index < self.size:
@@ -124,10 +132,13 @@ class LogView:
         return self._events.get(index) or self.events([index])[0]
 
     def events(self, indices: Sequence[int]) -> list[AnyEvent]:
-        if wanted := [index for index in indices if index not in self._events]:
-            for index, entry in self.entries(wanted).items():
-                self._events[index] = read_entry(entry)
-        return [self._events[index] for index in indices]
+        known = self._events
+        try:
+            return [known[index] for index in indices]
+        except KeyError:
+            wanted = [index for index in indices if index not in known]
+        known.update((index, read_entry(entry)) for index, entry in self.entries(wanted).items())
+        return [known[index] for index in indices]
 
     def events_between(self, start: int, end: int) -> list[AnyEvent]:
         found = [read_entry(entry) for entry in self.entries_between(start, end)]
@@ -135,27 +146,21 @@ class LogView:
         return found
 
     def entries(self, indices: Sequence[int]) -> dict[int, bytes]:
-        found: dict[int, bytes] = {}
-        for group in in_groups(indices):
-            found.update(self.connection.execute(_ENTRIES, {"values": group}).all())
+        found = dict(_ENTRIES.rows(self.connection, indices=list(indices)))
         if missing := set(indices) - found.keys():
             raise CheckFailed(f"Event {min(missing)} is missing from the log.")
         return found
 
     def entries_between(self, start: int, end: int) -> Sequence[bytes]:
         end = min(end, self.size)
-        found = self.connection.execute(_ENTRY_RANGE, {"start": start, "end": end}).scalars().all()
+        found = [entry for (entry,) in _ENTRY_RANGE.rows(self.connection, start=start, end=end)]
         if len(found) != max(end - start, 0):
             self.entries(range(start, end))  # names the gap
         return found
 
     def fetch_nodes(self, wanted: list[merkle.Node]) -> Mapping[merkle.Node, bytes]:
         by_id = {node_id(*node): node for node in wanted}
-        return {
-            by_id[identifier]: value
-            for group in in_groups(list(by_id))
-            for identifier, value in self.connection.execute(_NODES, {"values": group}).all()
-        }
+        return {by_id[id_]: value for id_, value in _NODES.rows(self.connection, ids=list(by_id))}
 
     def frontier(self) -> merkle.Frontier:
         wanted = merkle.frontier_nodes(self.size)
@@ -168,10 +173,12 @@ class LogView:
     def checkpoint(self, covering: int | None = None) -> tuple[int, str]:
         """Size and note of the first checkpoint of at least that size, by default this view's."""
         size = self.size if covering is None else covering
-        row = self.connection.execute(_FIRST_CHECKPOINT, {"size": size}).first()
-        if row is None:
-            raise CheckFailed(f"No checkpoint covers the log's first {size} events.")
-        return row.size, row.note
+        if size not in self._checkpoints:
+            rows = _FIRST_CHECKPOINT.rows(self.connection, size=size)
+            if not rows:
+                raise CheckFailed(f"No checkpoint covers the log's first {size} events.")
+            self._checkpoints[size] = rows[0]
+        return self._checkpoints[size]
 
     def receipt(self, index: int) -> Receipt:
         """The receipt that the event's writer got."""
@@ -183,7 +190,7 @@ class LogView:
     def erased(self) -> dict[str, int]:
         """Each blob erased as of today, whatever this view's size, and the event that did it."""
         prefix = streams.erasure("")
-        return {key.removeprefix(prefix): idx for key, idx in self.connection.execute(_ERASURES)}
+        return {key.removeprefix(prefix): idx for key, idx in _ERASURES.rows(self.connection)}
 
     def require_not_erased(self, digest: str) -> None:
         if digest in self.erased:
@@ -240,10 +247,8 @@ class LogView:
 
     def _load_indices(self, keys: Sequence[str]) -> None:
         found: dict[str, list[int]] = {key: [] for key in keys}
-        for group in in_groups(keys):
-            rows = self.connection.execute(_INDICES, {"values": group, "size": self.size})
-            for key, index in rows.all():
-                found[key].append(index)
+        for key, index in _INDICES.rows(self.connection, keys=list(keys), size=self.size):
+            found[key].append(index)
         for key, indices in found.items():
             indices.sort()
             self._heads[key] = indices[-1] if indices else None

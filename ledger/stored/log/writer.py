@@ -123,13 +123,13 @@ class Log:
     def _commit(self, jobs: list[_Job[Any]]) -> list[_Job[Any]]:
         """Returns the jobs that must wait for another commit."""
         with self.database.writing(Lock.LOG) as connection:
-            batch = Batch(connection, self.memo, self.clock())
+            batch = Batch(connection, self.memo, self.clock(), self._last_commit)
             if self.guard:
                 self.guard.admit(batch)
             staged = _stage(batch, jobs)
             if not batch.added:
                 return jobs[staged:]
-            commit = batch.write(self.signer(batch), self._last_commit)
+            commit = batch.write(self.signer(batch))
         self._last_commit = commit
         if self.guard:
             self.guard.keep(commit.checkpoint)

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from ledger.pure import streams
-from ledger.pure.events import AnyEvent
+from ledger.pure.events import AnyEvent, Body
 from ledger.pure.events.erasure import BlobsErased
+from ledger.pure.events.ingestion import RUN_KIND, ManifestRecorded
 from ledger.pure.events.notes import Note
 from ledger.pure.events.roles import KeyRevoked
 from ledger.stored.database import in_groups
 from ledger.stored.log.tables import events
 from ledger.stored.log.view import LogView
+
+SERVING_KIND = "ServingRun"
 
 _MANIFEST = streams.manifest("")
 
@@ -20,6 +23,8 @@ _MANIFEST = streams.manifest("")
 @dataclass
 class Changes:
     manifests: set[str] = field(default_factory=set)
+    runs: set[str] = field(default_factory=set)  # those of `manifests` that are kernel runs
+    serving_runs: set[str] = field(default_factory=set)
     notes: set[int] = field(default_factory=set)
 
     def include(self, found: Iterable[AnyEvent]) -> None:
@@ -28,9 +33,18 @@ class Changes:
                 self.notes.add(event.index)
             for name in event.streams:
                 if name.startswith(_MANIFEST):
-                    self.manifests.add(name.removeprefix(_MANIFEST))
+                    self._include_manifest(name.removeprefix(_MANIFEST), event.body)
                 elif name.startswith("note:"):
                     self.notes.add(int(name.removeprefix("note:")))
+
+    def _include_manifest(self, digest: str, body: Body) -> None:
+        self.manifests.add(digest)
+        # Nothing but its records can happen to a manifest that is not a kernel run.
+        kind = body.record.kind if isinstance(body, ManifestRecorded) else RUN_KIND
+        if kind == RUN_KIND:
+            self.runs.add(digest)
+        elif kind == SERVING_KIND:
+            self.serving_runs.add(digest)
 
 
 def changes_since(view: LogView, start: int) -> Changes:

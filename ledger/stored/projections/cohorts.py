@@ -11,11 +11,13 @@ from ledger.pure.ranking import Contender, ranks, record_history
 from ledger.pure.runs import Run
 from ledger.stored.database import in_groups, insert_rows
 from ledger.stored.projections import tables
+from ledger.stored.query import Query, among
 
 _ALONE = findings.alone_in_cohort().code
 _MIXED = findings.mixed_references().code
 COHORT_CODES = (_ALONE, _MIXED)
 
+_MEMBERS = Query(sa.select(tables.members).where(among(tables.members.c.cohort, "cohorts")))
 _SET_RANK = (
     tables.members.update()
     .where(tables.members.c.run == sa.bindparam("key"))
@@ -90,8 +92,7 @@ def rank_cohort(members: Sequence[Member]) -> Ranking:
 
 def load_members(connection: sa.Connection, cohorts: Iterable[str]) -> dict[str, list[Member]]:
     found: dict[str, list[Member]] = {cohort: [] for cohort in cohorts}
-    query = sa.select(tables.members).where(tables.members.c.cohort.in_(list(found)))
-    for member in map(Member._make, connection.execute(query).all()):
+    for member in map(Member._make, _MEMBERS.rows(connection, cohorts=list(found))):
         found[member.cohort].append(member)
     return found
 

@@ -5,32 +5,45 @@ do no harm. An event that cannot be projected raises, and the cursor stays befor
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from ledger.errors import CheckFailed
+from ledger.errors import CheckFailed, Unavailable
 from ledger.pure.canonical import digest_json
 from ledger.stored.database import Lock, insert_rows
 from ledger.stored.log.tables import blobs
 from ledger.stored.log.view import LogView
 from ledger.stored.log.writer import Log
 from ledger.stored.projections import tables
-from ledger.stored.projections.changes import changes_since
+from ledger.stored.projections.changes import Changes, changes_since
 from ledger.stored.projections.notes import project_notes
-from ledger.stored.projections.runs import project_runs
+from ledger.stored.projections.runs import RUNS_AT_ONCE, RunRows, draft_runs, project_runs
 from ledger.stored.projections.serving import project_serving_runs
+from ledger.stored.query import Query
 
 EVENTS_PER_STEP = 1000
 
-_CURSOR = sa.select(tables.cursor)
+_CURSOR = Query(sa.select(tables.cursor))
 
 
-def project(view: LogView, target: sa.Connection, start: int) -> None:
-    """Take the projections in `target` from log size `start` to the view's."""
+class Draft(NamedTuple):
+    """What can be worked out for a step before any lock is taken."""
+
+    changes: Changes
+    runs: dict[str, RunRows]
+
+
+def draft(view: LogView, start: int) -> Draft:
     changes = changes_since(view, start)
-    project_runs(view, target, changes.manifests)
-    project_serving_runs(view, target, changes.manifests)
-    project_notes(view, target, changes.notes)
+    return Draft(changes, draft_runs(view, sorted(changes.runs)[:RUNS_AT_ONCE]))
+
+
+def project(view: LogView, target: sa.Connection, drafted: Draft) -> None:
+    """Take the projections in `target` from where the draft starts to the view's size."""
+    project_runs(view, target, *drafted)
+    project_serving_runs(view, target, drafted.changes.serving_runs)
+    project_notes(view, target, drafted.changes.notes)
     _save_cursor(target, view.size)
 
 
@@ -43,18 +56,18 @@ def replay(
     """As `project`, in steps that keep memory bounded."""
     for first in range(start, view.size, EVENTS_PER_STEP):
         end = min(first + EVENTS_PER_STEP, view.size)
-        project(view.at(end), target, first)
+        step = view.at(end)
+        project(step, target, draft(step, first))
         progress(end, view.size)
 
 
 def projected_size(connection: sa.Connection) -> int | None:
     """How much of the log the projections cover. None if another version made them."""
-    row = connection.execute(_CURSOR).first()
-    if row is None:
-        return None
-    if row.checksum != _checksum(str(row.version), str(row.size)):
-        raise CheckFailed(f"The table {tables.cursor.name} is damaged. Run `kledger rebuild`.")
-    return int(row.size) if row.version == tables.VERSION else None
+    for version, size, checksum in _CURSOR.rows(connection):
+        if checksum != _checksum(str(version), str(size)):
+            raise CheckFailed(f"The table {tables.cursor.name} is damaged. Run `kledger rebuild`.")
+        return int(size) if version == tables.VERSION else None
+    return None
 
 
 def usable_size(connection: sa.Connection) -> int | None:
@@ -67,21 +80,33 @@ def catch_up(log: Log, progress: Callable[[int, int], None] = lambda done, total
     """Project at least all that is committed now, and return the size reached."""
     with log.view() as view:
         goal, size = view.size, usable_size(view.connection)
-    while size is None or size < goal:
+    if size is None:
         with log.database.writing(Lock.PROJECTIONS) as connection:
-            start = usable_size(connection) if size is None else projected_size(connection)
-            if start is None:
+            if usable_size(connection) is None:
                 reset(connection)
-                start = 0
-            view = LogView(connection, log.memo)
-            size = min(view.size, start + EVENTS_PER_STEP)
-            if size > start:
-                project(view.at(size), connection, start)
-            has_erased = any(start <= at < size for at in view.erased.values())
-        if has_erased:
-            log.database.scrub([blobs, tables.runs, tables.states, tables.serving_runs])
+    while size is None or size < goal:
+        size = _step(log)
         progress(min(size, goal), goal)
     return size
+
+
+def _step(log: Log) -> int:
+    with log.view() as view:
+        start = projected_size(view.connection)
+        if start is None:
+            raise Unavailable("Another release is making the projections. Stop it, or this one.")
+        end = min(view.size, start + EVENTS_PER_STEP)
+        if end <= start:
+            return start
+        drafted = draft(view.at(end), start)
+        has_erased = any(start <= at < end for at in view.erased.values())
+    with log.database.writing(Lock.PROJECTIONS) as connection:
+        if (size := projected_size(connection)) != start:
+            return size or 0  # another projector was first
+        project(LogView(connection, log.memo, end), connection, drafted)
+    if has_erased:
+        log.database.scrub([blobs, *tables.metadata.sorted_tables])
+    return end
 
 
 def rebuild(log: Log, progress: Callable[[int, int], None] = lambda done, total: None) -> int:

@@ -18,8 +18,17 @@ from ledger.stored.log.view import LogView
 from ledger.stored.queries.keys import signers
 from ledger.stored.queries.notes import describe_notes
 from ledger.stored.queries.paging import Json, cut, number_in
+from ledger.stored.query import Query
 
 TRAIL_LIMIT = 1000
+
+_NOTES = Query(
+    sa.select(event_keys.c.idx)
+    .where(event_keys.c.key == sa.bindparam("key"))
+    .where(event_keys.c.idx > sa.bindparam("after"), event_keys.c.idx < sa.bindparam("size"))
+    .order_by(event_keys.c.idx)
+    .limit(sa.bindparam("most", 0))
+)
 
 
 def describe_events(view: LogView, found: Sequence[AnyEvent]) -> list[Json]:
@@ -55,11 +64,8 @@ def trail(view: LogView, digest: str, cursor: str | None, limit: int = TRAIL_LIM
     own = require_run(view, digest)
     indices = {event.index for event in own}
     indices |= {e.body.ingestion for e in own if isinstance(e.body, ManifestRecorded)}
-    query = sa.select(event_keys.c.idx).where(
-        event_keys.c.key == streams.notes(digest),
-        event_keys.c.idx.between(after + 1, view.size - 1),
-    )
-    indices.update(view.connection.scalars(query.order_by(event_keys.c.idx).limit(limit + 1)))
+    page_of_notes = {"key": streams.notes(digest), "after": after, "size": view.size}
+    indices.update(row[0] for row in _NOTES.rows(view.connection, **page_of_notes, most=limit + 1))
     indices |= _aftermath(view, digest, view.events(sorted(indices)))
     page, following = cut(sorted(index for index in indices if index > after), limit, int)
     described = describe_events(view, view.events(page))

@@ -14,11 +14,14 @@ from ledger.stored.projections.notes import REPORT, note_type
 from ledger.stored.projections.tables import note_counts, notes
 from ledger.stored.queries.keys import signers
 from ledger.stored.queries.paging import Json, cut, number_in
+from ledger.stored.query import Query
 
 NOTES_IN_STATE = 50
 
-_COUNTS = sa.select(note_counts.c.type, note_counts.c.standing).where(
-    note_counts.c.digest == sa.bindparam("digest")
+_COUNTS = Query(
+    sa.select(note_counts.c.type, note_counts.c.standing).where(
+        note_counts.c.digest == sa.bindparam("digest")
+    )
 )
 
 
@@ -31,9 +34,8 @@ def notes_in_state(view: LogView, digest: str, *, past: bool = False) -> Json:
         counts = dict(Counter(note_type(e.body) for e in standing if isinstance(e.body, Note)))
         latest = standing[-NOTES_IN_STATE:]
     else:
-        counts = dict(view.connection.execute(_COUNTS, {"digest": digest}).all())
-        query = _newest(digest).where(notes.c.status == "standing").limit(NOTES_IN_STATE)
-        latest = view.events(view.connection.execute(query).scalars().all()[::-1]) if counts else []
+        counts = dict(_COUNTS.rows(view.connection, digest=digest))
+        latest = _latest_standing(view, digest) if counts else []
     shown = describe_notes(view, latest)
     return {
         "attestations": [note for note in shown if note["type"] != REPORT],
@@ -78,6 +80,11 @@ def describe_notes(view: LogView, events: Sequence[AnyEvent]) -> list[Json]:
                 }
             )
     return described
+
+
+def _latest_standing(view: LogView, digest: str) -> list[AnyEvent]:
+    query = _newest(digest).where(notes.c.status == "standing").limit(NOTES_IN_STATE)
+    return view.events(view.connection.scalars(query).all()[::-1])
 
 
 def _newest(digest: str) -> sa.Select[int]:

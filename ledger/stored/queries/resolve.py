@@ -14,12 +14,13 @@ from ledger.stored.log.tables import event_keys, events
 from ledger.stored.log.view import LogView
 from ledger.stored.projections.tables import aliases, runs
 from ledger.stored.queries.states import stored_states
+from ledger.stored.query import Query
 
 SHORTEST_PREFIX = 4
 _CANDIDATES_SHOWN = 10
 _DIGEST_PREFIX = re.compile(rf"(?:sha256:)?([0-9a-f]{{{SHORTEST_PREFIX},64}})")
 _ID_PREFIX = re.compile(rf"[0-9a-f-]{{{SHORTEST_PREFIX},36}}")
-_BY_DIGEST = sa.select(runs.c.run, runs.c.digest).where(runs.c.digest == sa.bindparam("digest"))
+_BY_DIGEST = Query(sa.select(runs.c.run).where(runs.c.digest == sa.bindparam("digest")))
 
 
 def resolve_run(view: LogView, reference: str) -> tuple[int, str]:
@@ -27,12 +28,14 @@ def resolve_run(view: LogView, reference: str) -> tuple[int, str]:
     text = bare(reference)
     hexadecimal = _DIGEST_PREFIX.fullmatch(text.lower())
     digest = f"sha256:{hexadecimal[1]}" if hexadecimal else None
-    if hexadecimal and len(hexadecimal[1]) == 64:
-        found = view.connection.execute(_BY_DIGEST, {"digest": digest}).all()
+    if digest and len(digest) == len("sha256:") + 64:
+        if (key := _BY_DIGEST.value(view.connection, digest=digest)) is not None:
+            return key, digest
+        found = []
     else:
         found = _by_alias(view, aliases.c.alias == f"external:{text}")
-        if not found and text.count("/") > 1:  # GPU MODE's pages add the leaderboard to the id
-            found = _by_alias(view, aliases.c.alias == f"external:{'/'.join(text.split('/')[:2])}")
+        if not found and "/" in text:  # GPU MODE's pages add the leaderboard to the id
+            found = _by_alias(view, aliases.c.alias == f"external:{text.rpartition('/')[0]}")
         if not found and digest:
             query = sa.select(runs.c.run, runs.c.digest).where(starts_with(runs.c.digest, digest))
             found += view.connection.execute(query.limit(_CANDIDATES_SHOWN + 1)).all()

@@ -10,6 +10,7 @@ from ledger.pure.times import format_instant, parse_typed_instant
 from ledger.stored.database import starts_with
 from ledger.stored.log.view import LogView
 from ledger.stored.projections.runs import words_of
+from ledger.stored.projections.search import stretches_with
 from ledger.stored.projections.tables import findings, runs
 from ledger.stored.queries.paging import Json, cut, number_in
 from ledger.stored.queries.states import stored_states
@@ -52,9 +53,11 @@ class RunFilter:
 
 def matching_words(column: sa.ColumnElement[str], text: str) -> list[sa.ColumnElement[bool]]:
     """Each word of `text` must start a word in the column."""
-    return [column.like(f"% {word}%") for word in words_of(text)[:_MAX_SEARCH_WORDS]] or [
-        sa.false()
-    ]
+    return [column.like(f"% {word}%") for word in _prefixes(text)] or [sa.false()]
+
+
+def _prefixes(text: str) -> list[str]:
+    return words_of(text)[:_MAX_SEARCH_WORDS]
 
 
 def list_runs(view: LogView, wanted: RunFilter, cursor: str | None, limit: int) -> Json:
@@ -62,7 +65,12 @@ def list_runs(view: LogView, wanted: RunFilter, cursor: str | None, limit: int) 
     query = sa.select(runs.c.run).where(*wanted.conditions())
     if cursor:
         query = query.where(runs.c.run < number_in(cursor))
-    found = view.connection.scalars(query.order_by(runs.c.run.desc()).limit(limit + 1)).all()
+    query = query.order_by(runs.c.run.desc()).limit(limit + 1)
+    prefixes, found = _prefixes(wanted.q or ""), list[int]()
+    for stretch in stretches_with(view.connection, prefixes) if prefixes else [sa.true()]:
+        found += view.connection.scalars(query.where(stretch))
+        if len(found) > limit:
+            break
     keys, following = cut(found, limit, int)
     return {"items": list(stored_states(view, keys).values()), "next": following, "asOf": view.size}
 

@@ -19,9 +19,9 @@ from ledger.stored.projections.description import describe_runs, read_manifests
 from ledger.stored.projections.runs import SHARED_LOG, log_of
 from ledger.stored.queries.notes import notes_in_state
 from ledger.stored.queries.paging import Json
+from ledger.stored.query import Query, among
 
-_KEYS: sa.BindParameter[object] = sa.bindparam("keys", expanding=True)
-_STATES = (
+_STATES = Query(
     sa.select(
         tables.states,
         tables.members.c.rank,
@@ -29,18 +29,18 @@ _STATES = (
     )
     .outerjoin(tables.members, tables.members.c.run == tables.states.c.run)
     .outerjoin(tables.cohorts, tables.cohorts.c.cohort == tables.members.c.cohort)
-    .where(tables.states.c.run.in_(_KEYS))
+    .where(among(tables.states.c.run, "keys"))
 )
-_FINDINGS = sa.select(tables.findings).where(tables.findings.c.run.in_(_KEYS))
+_FINDINGS = Query(sa.select(tables.findings).where(among(tables.findings.c.run, "keys")))
 
 
 def stored_states(view: LogView, keys: Sequence[int]) -> dict[int, Json]:
     """Projected states in the order of `keys`, without their manifests and notes."""
     codes: dict[int, list[str]] = {key: [] for key in keys}
-    for key, code in view.connection.execute(_FINDINGS, {"keys": keys}):
+    for key, code in _FINDINGS.rows(view.connection, keys=list(keys)):
         codes[key].append(code)
     found = {}
-    for key, state, rank, size, ranked, leader in view.connection.execute(_STATES, {"keys": keys}):
+    for key, state, rank, size, ranked, leader in _STATES.rows(view.connection, keys=list(keys)):
         cohort = {"size": size, "ranked": ranked, "leader": leader} if size else None
         found[key] = _placed(orjson.loads(state), rank, cohort, codes[key])
     return {key: found[key] for key in keys}

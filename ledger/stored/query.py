@@ -1,0 +1,69 @@
+"""SELECTs that are compiled once, and then run straight on the driver's cursor.
+
+On the paths that every request takes, SQLAlchemy's own execution costs several times what the
+database does.
+"""
+
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+_SQLITE = sqlite.dialect(paramstyle="named")
+
+
+class among(FunctionElement[Any]):
+    """`column IN` a list parameter of any length, which leaves the statement's text the same."""
+
+    inherit_cache = True
+
+    def __init__(self, column: sa.ColumnElement[Any], parameter: str) -> None:
+        super().__init__(column, sa.bindparam(parameter))
+
+
+@compiles(among)
+def _any_of_array(element: among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"{column} = ANY({values})"
+
+
+@compiles(among, "sqlite")
+def _in_json_list(element: among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({values}))"
+
+
+class Query:
+    """For columns that the driver returns as they are wanted: text, numbers and bytes."""
+
+    def __init__(self, statement: sa.Select[*tuple[Any, ...]]) -> None:
+        self.statement = statement
+        self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    def rows(self, connection: sa.Connection, **given: Any) -> list[tuple[Any, ...]]:
+        dialect = connection.dialect
+        if dialect.name not in self._compiled:
+            compiled = self.statement.compile(
+                dialect=_SQLITE if dialect.name == "sqlite" else dialect
+            )
+            self._compiled[dialect.name] = str(compiled), dict(compiled.params)
+        text, constants = self._compiled[dialect.name]
+        if dialect.name == "sqlite":
+            given = {
+                k: orjson.dumps(v).decode() if type(v) is list else v for k, v in given.items()
+            }
+        driver: Any = connection.connection.driver_connection
+        try:
+            return list(driver.execute(text, constants | given).fetchall())
+        except dialect.loaded_dbapi.Error as error:
+            raise DBAPIError(text, None, error, hide_parameters=True) from error
+
+    def value(self, connection: sa.Connection, **given: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(connection, **given)
+        return rows[0][0] if rows else None
