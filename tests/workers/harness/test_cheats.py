@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.workers.harness.suite.cheats import CHEATS, WORK_NS
@@ -62,3 +65,11 @@ def test_no_input_is_ever_repeated_within_or_across_jobs(measure, kit):
     """)
     seen = [line for _ in range(2) for line in measure(telling).log.splitlines() if line[0] == "["]
     assert len(set(seen)) == len(seen) == 2 * 2 * 34
+
+
+def test_the_docs_name_every_cheat_and_only_tests_that_exist():
+    here = Path(__file__).parent
+    named = set(re.findall(r"`([\w-]+)`", (here.parents[2] / "docs/cheats.md").read_text()))
+    defined = set(re.findall(r"def (\w+)", "".join(map(Path.read_text, here.glob("test_*.py")))))
+    assert CHEATS.keys() <= named
+    assert {name for name in named if name.startswith("test_")} - {"test_"} <= defined

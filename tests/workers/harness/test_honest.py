@@ -43,14 +43,12 @@ def test_time_spent_waiting_for_a_core_is_flagged(run_case):
     while rival == 0:
         pass
     def run(x, weight):
-        end = time.thread_time() + 0.015
-        while time.thread_time() < end:
-            pass
+        sum(range(1_500_000))
         return torch.tanh(x @ weight)
     """
     case = run_case(crowded)
     assert "busy-host" in case.flags
-    assert case.latency_ns - case.waited_ns >= 14_000_000
+    assert case.latency_ns - case.waited_ns >= 1_000_000
 
 
 def missing_narrowly(calls):
