@@ -7,6 +7,7 @@ from functools import partial
 import orjson
 
 from keys.cosignatures import WitnessKey
+from keys.notes import NoteKey
 from kledger.client.connection import Connection, Json, segment
 from kledger.known import keys_of
 from kledger.verifiable import Verifiable
@@ -45,6 +46,16 @@ class VerifyingCalls(Connection):
         if target.bundle is not None:
             return verify_offline(target.bundle, self._is_this_ledger, demands)
         return target.verify(partial(self._prove, witnessed=bool(keys)), demands, progress)
+
+    def remembered_root(self) -> NoteKey | None:
+        """The root key that earlier contact has pinned."""
+        known = self._watch.memory.load()
+        return known.root_key if known else None
+
+    def accept_checkpoint(self, note: str) -> None:
+        """Raise `CheckFailed` unless it is of the history that this ledger has shown so far."""
+        self._known()
+        self._watch.accept_checkpoint(note)
 
     def _prove(self, references: Sequence[str], *, witnessed: bool) -> Proven:
         headers = {"Content-Type": "application/json"}

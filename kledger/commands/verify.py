@@ -12,7 +12,7 @@ import click
 from keys.cosignatures import WitnessKey
 from keys.notes import NoteKey
 from kledger import console
-from kledger.commands import FILE, command, key_callback, trust_option
+from kledger.commands import FILE, command, trust_option, witness_options
 from ledger.errors import NotFound, Unavailable
 from ledger.pure.evidence import LEVELS
 
@@ -35,15 +35,7 @@ if TYPE_CHECKING:
     type=click.Choice(LEVELS),
     help="Fail below this evidence level, or if the run is retracted or disputed.",
 )
-@click.option(
-    "--witness",
-    "witnesses",
-    metavar="VKEY",
-    multiple=True,
-    callback=key_callback(WitnessKey),
-    help="Demand this witness's cosignature. Give its key or a file that holds it; repeatable.",
-)
-@click.option("--quorum", metavar="K", type=int, help="How many of the witnesses. [default: all]")
+@witness_options
 def verify(
     given: str,
     trust: NoteKey | None,

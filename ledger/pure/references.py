@@ -7,6 +7,7 @@ from ledger.errors import Refused
 from ledger.pure.provenance import SourceClaim
 
 _WHOLE_DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{64})")
+_RUNS_OF = re.compile(r"runs-of (sha256:[0-9a-f]{64}) (sha256:[0-9a-f]{64})")
 
 
 def bare(reference: str) -> str:
@@ -25,6 +26,16 @@ def bare(reference: str) -> str:
 def whole_digest(reference: str) -> str | None:
     found = _WHOLE_DIGEST.fullmatch(bare(reference).lower())
     return f"sha256:{found[1]}" if found else None
+
+
+def runs_of(implementation: str, workload: str) -> str:
+    """Names the runs of one kernel on one workload, among which an edited run's record may be."""
+    return f"runs-of {implementation} {workload}"
+
+
+def parse_runs_of(reference: str) -> tuple[str, str] | None:
+    found = _RUNS_OF.fullmatch(reference)
+    return (found[1], found[2]) if found else None
 
 
 def refers_to(reference: str, digest: str, claims: Iterable[SourceClaim]) -> bool:

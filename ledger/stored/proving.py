@@ -8,13 +8,16 @@ from keys.notes import NoteKey
 from ledger.pure.bundles import Bundle, Proven, verify_bundle
 from ledger.pure.bundles.word import Scope
 from ledger.pure.checkpoint import parse_unverified
-from ledger.pure.references import whole_digest
+from ledger.pure.references import parse_runs_of, whole_digest
 from ledger.pure.times import format_instant
 from ledger.stored.bundles import Recorder
 from ledger.stored.log.view import LogView
+from ledger.stored.projections.runs import runs_naming
 from ledger.stored.queries.resolve import resolve_digest
 from ledger.stored.service import Ledger
 from ledger.stored.witnessing import cosigned_checkpoint
+
+_MAX_ALIKE = 50
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Proofs:
     witnessed: bool = False
 
     def bundle(self, references: Sequence[str], scope: Scope, *, signed: bool = True) -> Bundle:
-        digests = list(dict.fromkeys(map(self._digest_of, references)))
+        digests = list(dict.fromkeys(d for one in references for d in self._digests_of(one)))
         log = self.ledger.log
         now = format_instant(log.clock())  # before the view, so that the log was no longer then
         with log.view() as view:
@@ -46,8 +49,10 @@ class Proofs:
         cosigned = cosigned_checkpoint(self.ledger, view, needed_size) if self.witnessed else None
         return cosigned[1] if cosigned and cosigned[0] <= view.size else view.checkpoint()[1]
 
-    def _digest_of(self, reference: str) -> str:
+    def _digests_of(self, reference: str) -> list[str]:
         if digest := whole_digest(reference):
-            return digest
+            return [digest]
         with self.projected() as view:
-            return resolve_digest(view, reference)
+            if named := parse_runs_of(reference):
+                return runs_naming(view, *named, _MAX_ALIKE)
+            return [resolve_digest(view, reference)]

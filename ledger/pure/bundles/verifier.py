@@ -6,7 +6,7 @@ from keys.notes import NoteKey
 from ledger.errors import CheckFailed
 from ledger.pure.authority import Authority
 from ledger.pure.bundles.contents import Contents, checking, fault
-from ledger.pure.bundles.format import Bundle, parse_bundle
+from ledger.pure.bundles.format import Bundle
 from ledger.pure.bundles.subjects import Json, examine
 from ledger.pure.bundles.word import Word, read_word, verify_word
 from ledger.pure.checkpoint import open_checkpoint, parse_unverified
@@ -65,11 +65,6 @@ def verify_bundle(bundle: Bundle, trust: NoteKey | None, *, first_hand: bool = F
             subjects[digest] = examine(contents, digest, word.scope)
     contents.require_all_used()
     return Proven(bundle, word, authority, subjects, contents, manifests)
-
-
-def signed_word(data: bytes, trust: NoteKey) -> Word:
-    """The size, root hash and streams' ends that a bundle's log key signed, once all verifies."""
-    return verify_bundle(parse_bundle(data), trust).word
 
 
 def _replay(bundle: Bundle, contents: Contents, word: Word) -> dict[str, Manifest]:

@@ -7,6 +7,7 @@ from ledger.pure.bundles import Proven
 from ledger.pure.events.ingestion import RUN_KIND
 from ledger.pure.manifests import Manifest
 from ledger.pure.manifests.difference import differences
+from ledger.pure.references import runs_of
 from ledger.pure.sources import Item
 from ledger.pure.verifying.proofs import Prover
 from ledger.pure.verifying.report import Report
@@ -53,9 +54,18 @@ class Comparison:
             candidates += self._look_up(reference)
             if any(_resembles(manifest, other) for other in candidates):
                 break
-        if not self._name_differences(manifest, [m for m in candidates if _resembles(manifest, m)]):
+        candidates = [other for other in candidates if _resembles(manifest, other)]
+        if not candidates and manifest.kind == RUN_KIND:
+            candidates = self._same_measurement(manifest)
+        if not self._name_differences(manifest, candidates):
             detail = "The ledger holds no such manifest."
             self._report.fail("absent", f"{manifest.kind} {manifest.digest}", detail)
+
+    def _same_measurement(self, run: Manifest) -> list[Manifest]:
+        """Recorded runs of the same kernel and workload, observed at the same instant."""
+        spec = run.spec
+        alike = self._look_up(runs_of(spec["implementationDigest"], spec["workloadDigest"]))
+        return [other for other in alike if other.spec.get("observedAt") == spec["observedAt"]]
 
     def _look_up(self, reference: str) -> list[Manifest]:
         try:

@@ -73,6 +73,14 @@ def project_runs(
         _flag_shared_logs(target, group)
 
 
+def runs_naming(view: LogView, one: str, other: str, limit: int) -> list[str]:
+    """The latest runs that depend on both of two manifests."""
+    table = tables.dependents
+    both = [sa.select(table.c.run).where(table.c.manifest == _short(d)) for d in (one, other)]
+    query = sa.select(tables.runs.c.digest).where(tables.runs.c.run.in_(sa.intersect(*both)))
+    return list(view.connection.scalars(query.order_by(tables.runs.c.run.desc()).limit(limit)))
+
+
 def words_of(text: str) -> list[str]:
     """How both searches and the searched are split."""
     return _WORD.findall(text.lower())
