@@ -29,14 +29,20 @@ Query = Callable[[LogView], Json]
 
 def check_served(client: Client, trust: NoteKey | None, progress: Progress) -> Report:
     """Damage goes into the report. Only what prevents checking, such as an outage, is raised."""
+    trust = trust or client.remembered_root()
     report = Report(pinned=trust is not None)
     try:
         with open_source(client.url) as source, replayed(source, trust, progress) as replay:
             _describe(replay, report)
+            client.accept_checkpoint(replay.tail.note)
             _Comparison(client, replay).run(progress)
+            client.accept_checkpoint(replay.tail.note)  # the copy may have grown
             _describe(replay, report)
     except CheckFailed as failure:
-        report.problems += failure.problems or [Problem("", failure.message)]
+        # An alarm of the client lists two checkpoints, which say little without its message.
+        if failure.code != CheckFailed.default_code or not failure.problems:
+            report.problems.append(Problem("", failure.message))
+        report.problems += failure.problems
     return report
 
 
@@ -93,17 +99,19 @@ class _Comparison:
         with self._replay.at(size) as view:
             right: Json = orjson.loads(orjson.dumps(query(view)))
         if found := differences(served, right):
-            self._rule_out_other_causes(size)
-            raise _differs([Problem(_place(path, p.where, right), p.detail) for p in found])
+            problems = [Problem(_place(path, p.where, right), p.detail) for p in found]
+            self._rule_out_other_causes(size, problems)
+            raise _differs(problems)
         return right
 
-    def _rule_out_other_causes(self, size: int) -> None:
+    def _rule_out_other_causes(self, size: int, problems: list[Problem]) -> None:
         if self._replay.erased_since(size):
             raise Unavailable("Something was erased during the check. Run it again.")
         if (theirs := self._client.release()) != version("kernel-ledger"):
             raise Unavailable(
                 f"The log checks out, but the answers differ from a replay, and the ledger says "
-                f"that it runs release {theirs[:40]!r}. Check it with that release."
+                f"that it runs release {theirs[:40]!r}. Check it with that release.",
+                problems=problems,
             )
 
 

@@ -32,7 +32,7 @@ def _check_stored(trust: NoteKey | None) -> dict[str, Any]:
 def _check_served(trust: NoteKey | None) -> dict[str, Any]:
     from kledger.remote_check import check_served
 
-    with target.connect() as client, console.progress() as update:
+    with target.connect(trust=trust) as client, console.progress() as update:
         return check_served(client, trust, update).to_json()
 
 

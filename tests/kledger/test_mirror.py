@@ -228,6 +228,7 @@ def test_wrong_usage_is_refused(world, url, mirror, kledger):
     assert "--trust" in kledger("mirror", url, "copy", status=2).err
     mirror("ftp://ledger.test", status=2)
     mirror(url, "copy", "--watch-key", "nobody", status=2)
+    mirror(url, "copy", "--watch-run", "submission/1", status=2)
     mirror(url, "copy", "--quorum", 1, status=2)
     mirror(url)
     other = NoteKey("another.test", PrivateKey.generate().public).vkey
@@ -243,6 +244,21 @@ def test_changes_of_the_log_and_root_keys_are_followed(world, url, mirror):
     world.ingest(5)
     assert mirror(url)["size"] == mirror("copy", "second")["size"] == world.size
     assert NoteKey.parse(Path("copy/log.vkey").read_text()) == log_key(world)
+
+
+def test_a_retired_log_key_signs_nothing_more(world, url, mirror):
+    retired = world.home.signer(world.home.log_key)
+    change_log_key(world)
+    mirror(url)
+    mirror(url, "same")
+    world.member()
+    mirror(url, "longer")
+    before = published("copy")
+    for source in ("same", "longer"):
+        path = Path(source, "checkpoint")
+        path.write_text(open_checkpoint(path.read_text(), log_key(world)).sign(retired))
+        assert "not signed by the log key" in str(mirror(source, status=1)["error"])
+    assert published("copy") == before
 
 
 def test_an_interrupted_run_leaves_a_mirror_that_the_next_completes(

@@ -3,6 +3,7 @@ import pytest
 from kledger import Client
 from ledger.pure.canonical import digest_bytes
 from ledger.pure.events.roles import RoleGranted
+from ledger.stored.log import tables as log
 from ledger.stored.projections import tables
 from ledger.stored.projections.projector import catch_up
 from tests.support.ledgers import World, fingerprint
@@ -53,6 +54,15 @@ def test_a_hidden_run_is_found(world, web, check):
     assert "given nothing" in check(web.app(world.app), status=1)["problems"][0]["detail"]
 
 
+@pytest.mark.parametrize("table", [log.events, log.nodes, log.blobs], ids=str)
+def test_a_changed_bit_in_the_servers_log_fails(world, web, check, table):
+    world.ingest(1000)
+    catch_up(world.log)
+    row, column = rows_of(world, table)[0], table.columns.keys()[-1]
+    change_cell(world, table, row, column, row[column][:-1] + bytes([row[column][-1] ^ 1]))
+    assert check(web.app(world.app), status=1)["ok"] is False
+
+
 def test_a_forged_event_is_named(world, web, check):
     thief = world.member()
     previous = world.operator.ledger()["authorityHead"]
@@ -84,3 +94,18 @@ def test_another_root_fails_and_an_outage_does_not(tmp_path, web, check):
     with World(tmp_path / "other") as other:
         assert "trusted" in check(web.app(other.app), status=1)["problems"][0]["detail"]
     assert check(f"http://127.0.0.1:{free_port()}", status=3)["ok"] is False
+
+
+def test_a_ledger_is_held_to_what_it_showed_before(tmp_path, world, web, kledger):
+    twin, serving = web.fork(world), [world.app]
+    url = web.app(lambda *request: serving[0](*request))
+    world.member(), twin.member()
+    assert [kledger("check", "--json", KLEDGER_URL=url).json["pinned"] for _ in "12"] == [
+        False,
+        True,
+    ]
+    serving[0] = twin.app
+    assert "two histories" in kledger("check", status=1, KLEDGER_URL=url).out
+    with World(tmp_path / "other") as other:
+        serving[0] = other.app
+        assert "not of the trusted" in kledger("check", status=1, KLEDGER_URL=url).out

@@ -53,15 +53,17 @@ class MirrorFolder:
         return parse_unverified(note).size if note else 0
 
     def adopt(self, trust: NoteKey, progress: Progress) -> None:
-        """Refuse the folder of another ledger, and give one that was copied its store."""
+        """Refuse the folder of another ledger, and take in files that were copied here."""
         note = read_checkpoint(self._source, "checkpoint")
         if note is None:
             return
         if (origin := parse_unverified(note).origin) != trust.name:
             raise Conflict(f"{self.path} is a mirror of {origin[:200]!r}. Use another folder.")
         with self.database.reading() as connection:
-            is_new = migrations.stored_revision(connection) is None
-        if is_new:
+            stored = (
+                LogView(connection, Memo()).size if migrations.stored_revision(connection) else 0
+            )
+        if stored < parse_unverified(note).size:
             append_tail(self.database, self._source, trust, progress)
 
     def publish(self, note: str, progress: Progress) -> None:

@@ -36,9 +36,9 @@ class Behind(Unavailable):
 def require_same(held: LogView, note: str) -> None:
     """For a checkpoint that is no longer than the log held."""
     offered = parse_unverified(note)
-    if not _signed_by_a_log_key(note, held.authority):
-        open_checkpoint(note, held.authority.log_key)  # names the cause
-    require_prefix(held, note)
+    if _signed_by_a_log_key(note, held.authority):
+        require_prefix(held, note)
+    open_checkpoint(note, held.authority.log_key_at(offered.size - 1))
     if offered.size < held.size:
         raise Behind(
             f"The source offers {offered.size:,} events, but {held.size:,} are held already. "

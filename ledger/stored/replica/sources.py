@@ -4,14 +4,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 import httpx
+import orjson
 
-from ledger.errors import Refused, Unavailable
+from ledger.errors import CheckFailed, LedgerError, Refused, Unavailable
 from ledger.pure import blob_batches
 from ledger.pure.blob_batches import MAX_BLOB_BYTES, blob_path
 from ledger.stored.database import in_groups
@@ -28,7 +29,7 @@ class Absent(Unavailable):
 
 
 class Source(ABC):
-    """Gives bytes, unverified. Every failure to get them is `Unavailable`."""
+    """Gives bytes, unverified. Failing to is `Unavailable`, unless a ledger reports damage."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -92,11 +93,7 @@ class WebSource(Source):
                 if response.status_code in _NOT_THERE:
                     raise Absent(f"{self.name} lacks {path} (HTTP {response.status_code}).")
                 if response.status_code != 200:
-                    moved = response.headers.get("Location", "")[:200]
-                    hint = f" It points to {moved!r}, which is not followed." if moved else ""
-                    raise Unavailable(
-                        f"{self.name}/{path} answered HTTP {response.status_code}.{hint}"
-                    )
+                    raise self._refusal(path, response)
                 yield from response.iter_bytes()
         except httpx.HTTPError as error:
             cause = str(error) or type(error).__name__
@@ -129,6 +126,16 @@ class WebSource(Source):
             pass
         self._takes_batches = False
         return []
+
+    def _refusal(self, path: str, response: httpx.Response) -> LedgerError:
+        with suppress(ValueError, KeyError, TypeError):
+            problem = orjson.loads(_joined(response.iter_bytes(), _PIECE_BYTES))
+            if problem["code"] == CheckFailed.default_code:
+                detail = str(problem["detail"])[:500]
+                return CheckFailed(f"{self.name} says that its own {path} is damaged. {detail}")
+        moved = response.headers.get("Location", "")[:200]
+        hint = f" It points to {moved!r}, which is not followed." if moved else ""
+        return Unavailable(f"{self.name}/{path} answered HTTP {response.status_code}.{hint}")
 
     def _get(self, path: str) -> httpx.Response:
         send = partial(self._http.send, self._http.build_request("GET", path), stream=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ledger.errors import NotFound
+from ledger.errors import NotFound, Refused
 from ledger.pure import streams
 from ledger.stored.database import Database, Lock
 from ledger.stored.log.view import LogView, Memo
@@ -64,7 +64,7 @@ def _look_up(database: Database, runs: Sequence[str]) -> dict[str, str]:
         try:
             found = {run: resolve_run(view, run)[1] for run in runs}
         except NotFound as error:
-            raise NotFound(
+            raise Refused(
                 f"{error.message} Watch a run that is yet to come by its whole digest.",
                 code=error.code,
             ) from None

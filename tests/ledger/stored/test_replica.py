@@ -1,0 +1,52 @@
+from contextlib import closing
+
+import pytest
+from flask import Response
+
+from ledger.errors import Unavailable
+from ledger.pure.canonical import digest_bytes
+from ledger.stored.check import check
+from ledger.stored.database import Database
+from ledger.stored.log.writer import Log
+from ledger.stored.replica import append_tail, open_source
+
+
+@pytest.fixture
+def copy(world, database_url):
+    with closing(Database(database_url)) as database:
+
+        def append(url):
+            with open_source(url) as source:
+                return append_tail(database, source, world.home.trusted_root())
+
+        append.check = lambda: check(Log(database, None), world.home.trusted_root())
+        yield append
+
+
+def test_a_database_that_took_a_log_in_pieces_passes_the_whole_check(world, web, copy):
+    url = web.app(world.app)
+    world.operator.retract(world.ingest(5, 6)[0], "A secret.")
+    first = copy(url)
+    world.operator.erase(digest_bytes(b"A secret."), "It was secret.")
+    world.ingest(*range(1000, 1140))
+    assert copy(url)[:2] == (first.size, world.size)
+    report = copy.check()
+    assert (report.problems, report.size) == ([], world.size)
+
+
+def test_a_source_that_breaks_off_or_points_elsewhere_changes_nothing(world, web, copy):
+    size = copy(web.app(world.app)).size
+    world.ingest(5)
+
+    def breaking(environ, start_response):
+        if "blob" not in environ["PATH_INFO"]:
+            return world.app(environ, start_response)
+        start_response("200 OK", [("Content-Length", "1000")])
+        return [b"the start"]
+
+    elsewhere = Response(status=302, headers={"Location": web.app(world.app)})
+    page = Response("<html>Sign in first.</html>")
+    for app, cause in [(breaking, "Cannot get"), (elsewhere, "not followed"), (page, "no check")]:
+        with pytest.raises(Unavailable, match=cause):
+            copy(web.app(app))
+    assert copy.check().size == size
