@@ -90,7 +90,9 @@ def kledger() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Long commands make millions of objects and few cycles, so frequent collection is wasted.
     gc.set_threshold(100_000, 20, 100)
-    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+    status = run(sys.argv[1:] if arguments is None else arguments)
+    gc.freeze()  # spares the last collection, a tenth of a short command's time
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

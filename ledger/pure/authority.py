@@ -1,9 +1,11 @@
 """Who may do what, at which log indices. `events.governance` derives this from the log."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from keys.ed25519 import PublicKey
 from keys.notes import NoteKey
@@ -36,8 +38,7 @@ class Vouch(NamedTuple):
     name: str  # digest of the name that was vouched for
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(Struct, frozen=True):
     """What the authority stream says of one key. Most keys have nothing said of them."""
 
     grants: tuple[Grant, ...] = ()
@@ -76,8 +77,7 @@ class Term(NamedTuple):
 _NO_STANDING = Standing()
 
 
-@dataclass(frozen=True)
-class Authority:
+class Authority(Struct, frozen=True):
     """Immutable, so one value serves every reader of the same log prefix."""
 
     origin: str = ""

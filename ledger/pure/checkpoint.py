@@ -1,7 +1,8 @@
 """Checkpoints (c2sp.org/tlog-checkpoint): the log's signed word on its size and root hash."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from keys.ed25519 import Signer
 from keys.encoding import b64, unb64
@@ -15,8 +16,7 @@ _LAYOUT = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,19})\n([^\n]+)\n(?:[^\n]+\n)*+"
 _MAX_SIZE = 2**64 - 1
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Checkpoint(Struct, frozen=True):
     origin: str
     size: int
     root: bytes

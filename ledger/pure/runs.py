@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import Struct
+
 from ledger.errors import NotFound
 from ledger.pure.authority import Authority, Role
 from ledger.pure.display import nanoseconds
@@ -32,8 +34,7 @@ from ledger.pure.shapes import MAX_SAFE_INTEGER
 F = TypeVar("F")
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     """A completed rerun, with what authority says of its runner and its kit."""
 
     event: AnyEvent

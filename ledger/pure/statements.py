@@ -1,12 +1,11 @@
 """The in-toto statements that people sign. Each states the body of one event."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from keys import dsse
 from keys.ed25519 import Signer
@@ -58,8 +57,7 @@ class _Document(Shape, frozen=True):
     type: Literal["https://in-toto.io/Statement/v1"] = msgspec.field(name="_type")
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(Struct, frozen=True):
     """A statement's meaning. It says nothing of who signed it."""
 
     payload: bytes

@@ -1,6 +1,6 @@
 """Checks a bundle from its first event on, and works out for itself what it shows."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from keys.notes import NoteKey
 from ledger.errors import CheckFailed
@@ -15,12 +15,11 @@ from ledger.pure.events.ingestion import ManifestRecorded
 from ledger.pure.events.offices import LedgerCreated
 from ledger.pure.manifests import Manifest
 from ledger.pure.recorded import Recorded, recorded
-from ledger.pure.records import verify_record
+from ledger.pure.records import verify_record_quickly
 from ledger.pure.trust import require_pinned_root
 
 
-@dataclass(frozen=True)
-class Proven:
+class Proven(Struct, frozen=True):
     """What a sound bundle shows, to whoever trusts a root key of `authority`."""
 
     bundle: Bundle
@@ -85,5 +84,5 @@ def _replay(bundle: Bundle, contents: Contents, word: Word) -> dict[str, Manifes
             if isinstance(body, ManifestRecorded):
                 data = contents.blob(body.record.content)
                 if data is not None:
-                    manifests[body.record.content] = verify_record(body.record, data)
+                    manifests[body.record.content] = verify_record_quickly(body.record, data)
     return manifests

@@ -1,8 +1,10 @@
 """A maintainer's corrections to a run, and the state that they leave it in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import ClassVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ledger.errors import Conflict, Refused
 from ledger.pure import streams
@@ -15,8 +17,7 @@ from ledger.pure.shapes import Digest
 from ledger.pure.texts import REASON, TextRule
 
 
-@dataclass(frozen=True)
-class Corrections:
+class Corrections(Struct, frozen=True):
     """Where the corrections that count leave one run."""
 
     retraction: AnyEvent | None = None

@@ -1,7 +1,8 @@
 """Folds the authority stream into an `Authority`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ledger.pure.authority import Authority, Role, Standing
 from ledger.pure.events.base import AnyEvent

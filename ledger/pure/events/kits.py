@@ -1,10 +1,10 @@
 """How a run gets a kit, and a maintainer's word on its reference code."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ledger.errors import Conflict, NotFound, Refused
 from ledger.pure import streams
@@ -16,8 +16,7 @@ from ledger.pure.shapes import Digest
 from ledger.pure.texts import REASON, TextRule
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """A kit that was given for a run, by the events that count."""
 
     kit: KitRef

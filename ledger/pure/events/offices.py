@@ -1,6 +1,6 @@
 """The authority stream's chain, and its events about the ledger's own root and log keys."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from keys import dsse
 from keys.ed25519 import PublicKey, Signer

@@ -8,10 +8,10 @@ The log key only schedules. Nothing that it signs has any part in a verdict.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal, cast, get_args
 
-from msgspec import Meta
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ledger.errors import Conflict, Forbidden, NotFound
 from ledger.pure import streams
@@ -38,14 +38,12 @@ _EXPIRY_CAUSES = {
 }
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     lease: "Event[RerunLeased]"
     ending: AnyEvent | None = None
 
 
-@dataclass(frozen=True)
-class Rerun:
+class Rerun(Struct, frozen=True):
     """A theft never reopens one: it only stops a result from counting."""
 
     run: str

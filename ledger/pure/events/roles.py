@@ -1,9 +1,9 @@
 """The authority stream's events about registered keys."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from keys.ed25519 import PublicKey
 from ledger.errors import Conflict, Forbidden, Refused

@@ -1,7 +1,6 @@
 """The verdict on a claim, from what a runner signed. docs/evidence.md explains the figures."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median_low
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
@@ -68,7 +67,7 @@ def measured_ns(outcome: Outcome) -> int | None:
     times = _times(_undisturbed(outcome)) or _times(outcome.trials)
     if not times:
         return None
-    return min(times) if outcome.device.kind == "cpu" else median_low(times)
+    return min(times) if outcome.device.kind == "cpu" else sorted(times)[(len(times) - 1) // 2]
 
 
 def worst_trial(outcome: Outcome) -> Trial:

@@ -1,7 +1,8 @@
 """The outcome of `verify`, gathered from one proof or from many."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from keys.cosignatures import WitnessKey, cosigned_times
 from keys.errors import KeyMaterialError
@@ -30,8 +31,7 @@ _LIMITS = (
 )
 
 
-@dataclass(frozen=True)
-class Demands:
+class Demands(Struct, frozen=True):
     """What a verifier asks for beyond integrity."""
 
     min_level: str | None = None
@@ -53,8 +53,7 @@ class Demands:
         return len({witness.public for witness in self.witnesses})
 
 
-@dataclass
-class Report:
+class Report(Struct):
     demands: Demands
     notes: list[str] = field(default_factory=list)
     _problems: dict[Problem, Failure] = field(default_factory=dict)
