@@ -71,14 +71,18 @@ def ingest(
     appended = log.append(partial(stage, request=request, blobs=prepared.blobs()))
     tally, position = Tally(), 0
     for block in prepared.blocks():
-        ingestion = appended.receipt.index
-        bodies = [ManifestRecorded(ingestion, at, r) for at, (r, _) in enumerate(block, position)]
-        keys = [identity(body, request.actor, None) or "" for body in bodies]
-        tally.include(log.run(partial(_record, request.actor, bodies, keys, block)))
+        tally.include(record_block(log, request.actor, appended.receipt.index, position, block))
         position += len(block)
         progress(len(block))
     with log.view() as view:
         return Ingested(appended, tally, prepared.runs, view.size)
+
+
+def record_block(log: Log, actor: str, ingestion: int, position: int, block: Block) -> Tally:
+    """One commit of those records, from `position` in the inventory on, that the log lacks."""
+    bodies = [ManifestRecorded(ingestion, at, r) for at, (r, _) in enumerate(block, position)]
+    keys = [identity(body, actor, None) or "" for body in bodies]
+    return log.run(partial(_record, actor, bodies, keys, block))
 
 
 def require_nothing_erased(view: LogView, prepared: Prepared) -> None:

@@ -1,0 +1,33 @@
+"""Runs the benchmarks, and prints each figure as it is measured."""
+
+import importlib
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.workbench import Workbench
+
+USUAL = ("commands", "appends", "proofs", "requests", "lag", "shapes", "growth")
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice([*USUAL, "million"]))
+@click.option("--rounds", default=5, show_default=True, help="Of each side of a comparison.")
+def main(names: tuple[str, ...], rounds: int) -> None:
+    """Run the named benchmarks, or all but `million`."""
+    for name in [name for name in os.environ if name.startswith("KLEDGER_")]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory(prefix="kledger-bench-") as folder:
+        os.environ["XDG_CONFIG_HOME"] = folder
+        bench = Workbench(Path(folder), rounds)
+        print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {bench.export.name}")
+        print("Medians, with [least-most] over the rounds.")
+        for name in names or USUAL:
+            print(f"\n{name} (load average {os.getloadavg()[0]:.1f})", flush=True)
+            importlib.import_module(f"benchmarks.{name}").run(bench)
+
+
+main()

@@ -1,0 +1,47 @@
+"""Inclusion proofs from stored trees of 100,000 entries, against `pymerkle` with a warm cache."""
+
+import os
+import random
+
+from pymerkle import SqliteTree
+
+from benchmarks.measuring import compare, seconds
+from benchmarks.workbench import Workbench
+from ledger.pure import merkle
+from ledger.stored import migrations
+from ledger.stored.database import Database, Lock, insert_rows
+from ledger.stored.log.tables import node_id, nodes
+from ledger.stored.log.view import LogView, Memo
+
+SIZE = 100_000
+
+
+def run(bench: Workbench) -> None:
+    entries, frontier = [os.urandom(64) for _ in range(SIZE)], merkle.Frontier()
+    made = (node for entry in entries for node in frontier.append(merkle.leaf_hash(entry)))
+    database = Database(f"sqlite:///{bench.new_path()}")
+    with database.writing(Lock.LOG) as connection:
+        migrations.upgrade(connection)
+        insert_rows(connection, nodes, [(node_id(*node), value) for *node, value in made])
+    indices, memo = random.Random(0).sample(range(SIZE), 1000), Memo()
+
+    def prove(index: int) -> list[bytes]:
+        with database.reading() as connection:  # a transaction each, as a request has
+            return merkle.inclusion_proof(index, SIZE, LogView(connection, memo, SIZE).fetch_nodes)
+
+    with SqliteTree(str(bench.new_path())) as tree:
+        tree.append_entries(entries)
+        if tree.get_state() != frontier.root():
+            raise AssertionError("The two trees differ.")
+
+        def theirs() -> float:
+            return len(indices) / seconds(lambda: [tree.prove_inclusion(i + 1) for i in indices])
+
+        theirs()
+        compare(
+            "inclusion proofs",
+            lambda: len(indices) / seconds(lambda: list(map(prove, indices))),
+            theirs,
+            bench.rounds,
+            "a second",
+        )
