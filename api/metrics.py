@@ -4,19 +4,22 @@ What can be read from the ledger is read at each scrape, so that every process g
 answer. The rest is summed over the processes that share PROMETHEUS_MULTIPROC_DIR.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from ledger.errors import LedgerError
 from ledger.stored.broker import celery_app, waiting_messages
 from ledger.stored.queries.lag import projection_lag
+from ledger.stored.queries.reruns import lease_expiries, queue_depth
 from ledger.stored.service import Ledger
+from ledger.stored.witnessing import witness_status
 
 _OWN = CollectorRegistry()
 _REQUESTS = Counter("kledger_http_requests", "Requests.", ["route", "status"], registry=_OWN)
@@ -76,6 +79,18 @@ class _LedgerCollector(Collector):
             yield _gauge("projection_lag_seconds", "Age of the first of those.", lag.seconds)
             refusing = ledger.guard.fault(kept, view) is not None
             yield _gauge("rolled_back", "Whether the database lacks signed events.", refusing)
+            depth = GaugeMetricFamily("kledger_rerun_queue_depth", "Open reruns.", labels=["state"])
+            for state, count in queue_depth(view).items():
+                depth.add_metric([state], count)
+            yield depth
+            expiries = lease_expiries(view)
+            yield CounterMetricFamily("kledger_lease_expiries", "Leases taken back.", expiries)
+        about = "Since a witness last cosigned. Infinite if it never did."
+        ages = GaugeMetricFamily("kledger_witness_age_seconds", about, labels=["witness"])
+        for witness in witness_status(ledger):
+            age = math.inf if witness.time is None else max(now.timestamp() - witness.time, 0)
+            ages.add_metric([witness.name], age)
+        yield ages
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

@@ -18,6 +18,8 @@ from ledger.errors import LedgerError
 from ledger.settings import Settings
 from ledger.stored.json_logging import log_as_json
 
+_logger = logging.getLogger("api")
+
 
 class _RootLogger(Logger):  # type: ignore[misc]
     """Sends gunicorn's own messages the way of all others."""
@@ -52,7 +54,7 @@ def main(address: str, processes: str) -> None:
         app = create_app()
     except LedgerError as error:
         log_as_json("error")
-        logging.getLogger("api").error("%s", error)
+        _logger.error("%s", error)
         sys.exit(1)
     threads = threads_for(Settings.from_environment().max_requests)
     Server(
@@ -65,6 +67,7 @@ def main(address: str, processes: str) -> None:
         worker_tmp_dir=scratch,
         logger_class=_RootLogger,
         loglevel="warning",
+        post_worker_init=lambda _worker: _logger.info("An API process has started."),
         graceful_timeout=10,
         forwarded_allow_ips="",  # `api.proxies` alone decides whom to believe
         control_socket_disable=True,
@@ -74,8 +77,8 @@ def main(address: str, processes: str) -> None:
 def _scratch_folder() -> str:
     """In memory where possible: on a full disk, touching a mapped file kills the process."""
     memory = Path("/dev/shm")
-    folder = tempfile.mkdtemp(prefix="kledger-", dir=memory if os.access(memory, os.W_OK) else None)
-    owner = os.getpid()
+    owner, parent = os.getpid(), memory if os.access(memory, os.W_OK) else None
+    folder = tempfile.mkdtemp(prefix=f"kledger-{owner}-", dir=parent)
 
     @atexit.register
     def remove() -> None:

@@ -19,6 +19,8 @@ from workers.sweep import Sweep
 
 _STALLED_SECONDS = 300
 
+_logger = logging.getLogger("workers")
+
 
 def work() -> None:
     from workers.app import app
@@ -28,6 +30,9 @@ def work() -> None:
     warnings.simplefilter("ignore", SecurityWarning)
     # With a receiver here, Celery leaves logging alone.
     signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_ready.connect(lambda **_: _logger.info("The worker has started."), weak=False)
+    # Its notices on stdout cannot be turned off, and are not JSON.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     flags = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     app.start(["--quiet", "worker", "--pool=solo", *flags])
 
@@ -68,7 +73,7 @@ def main(arguments: list[str]) -> int:
             role()
     except LedgerError as error:
         log_as_json("error")
-        logging.getLogger("workers").error("%s", error)
+        _logger.error("%s", error)
         return 1
     return 0
 

@@ -9,6 +9,7 @@ from ledger.stored.projections.projector import catch_up
 from ledger.stored.reruns.dispatch import Dispatcher
 from ledger.stored.service import Ledger
 from ledger.stored.witness_rounds import WitnessRounds
+from ledger.stored.witnessing import witness_status
 
 SWEEP_SECONDS = 2.0
 DISPATCH_TASK, DISPATCH_SECONDS = "ledger.dispatch", 1.0
@@ -29,6 +30,7 @@ def _ledger() -> Ledger:
 @app.task(name=PROJECT_TASK)  # type: ignore[untyped-decorator]
 def project() -> None:
     catch_up(_ledger().log)
+    dispatch.run()  # a new event may be a request, or may have freed a runner
 
 
 @cache
@@ -55,3 +57,13 @@ def ask_witnesses() -> None:
 
 
 app.conf.beat_schedule["witnesses"] = {"task": "ledger.witness", "schedule": 1.0}
+
+
+@app.task(name="ledger.heed")  # type: ignore[untyped-decorator]
+def heed_witnesses() -> None:
+    """Stops the signing if a witness, silent so far, shows that the database was rolled back."""
+    if any(witness.error for witness in witness_status(_ledger())):
+        _ledger().heed_witnesses()
+
+
+app.conf.beat_schedule["rollback"] = {"task": "ledger.heed", "schedule": 10.0}

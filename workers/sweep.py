@@ -37,6 +37,7 @@ class Sweep:
     def __enter__(self) -> Self:
         for thread in self._threads:
             thread.start()
+        _logger.info("The sweep has started.")
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -3,7 +3,7 @@
 import fcntl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,32 +28,23 @@ def lock_statement(key: int, patient: bool) -> str:
 
 @contextmanager
 def file_lock(path: Path) -> Iterator[None]:
-    """Whoever waits holds a second lock, so the holder cannot take the first one straight back."""
-    deadline = time.monotonic() + WAIT_SECONDS
-    with _opened(path) as lock:
-        with _opened(path.with_name(f"{path.name}-next")) as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
-            while not _try_lock(lock):
-                left = deadline - time.monotonic()
-                if left < 0:
-                    raise Unavailable(
-                        f"Another process has held {path} for {WAIT_SECONDS:.0f} seconds.",
-                        code="database",
-                    )
-                time.sleep(min(0.0002 + (WAIT_SECONDS - left) / 20, 0.02))
+    with ExitStack() as held:
+        try:
+            _acquire(held.enter_context(path.open("ab", buffering=0)), path)
+        except OSError as error:
+            raise Unavailable(f"Cannot lock {path}: {error.strerror}.", code="database") from None
         yield
 
 
-def _try_lock(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _opened(path: Path) -> BinaryIO:
-    try:
-        return path.open("ab", buffering=0)
-    except OSError as error:
-        raise Unavailable(f"Cannot write {path}: {error.strerror}.", code="database") from None
+def _acquire(lock: BinaryIO, path: Path) -> None:
+    """Whoever waits holds a second lock, so the holder cannot take the first one straight back."""
+    started = time.monotonic()
+    with path.with_name(f"{path.name}-next").open("ab", buffering=0) as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        while (waited := time.monotonic() - started) < WAIT_SECONDS:
+            with suppress(BlockingIOError):
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(min(0.0002 + waited / 20, 0.02))
+    raise Unavailable(
+        f"Another process has held {path} for {WAIT_SECONDS:.0f} seconds.", code="database"
+    )

@@ -121,13 +121,15 @@ class PostgresServer(Server):
     def create_database(self):
         """The SQLAlchemy URL of a new, empty database."""
         name = f"test_{next(self._numbers)}"
-        with self._connect() as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return f"postgresql+psycopg://postgres@127.0.0.1:{self.port}/{name}"
 
-    def drop_database(self, url):
+    def execute(self, statement):
         with self._connect() as connection:
-            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+            connection.execute(statement)
+
+    def drop_database(self, url):
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     def _command(self):
         # Without fsync a commit still survives the server's crash, though not the machine's.

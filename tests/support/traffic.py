@@ -1,0 +1,138 @@
+"""Clients that write and read without pause, and remember every promise that they were made."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
+from itertools import count
+from random import Random
+
+import httpx
+import msgspec
+
+from kledger import Client
+from ledger.errors import Unavailable
+from ledger.pure import streams
+from ledger.pure.checkpoint import open_checkpoint
+from ledger.pure.events.notes import Attested
+from ledger.pure.preparation import Spool, prepare_all, reader_options
+from ledger.pure.receipts import Receipt
+from ledger.pure.sources import collect
+from ledger.pure.statements import sign_statement
+from tests.support import manifests
+from tests.support.deployment import eventually
+from tests.support.ledgers import ORIGIN
+from tests.support.servers import PATIENCE_S
+
+
+def attestation(signer, run, note, now=None):
+    """A signed request, which can be sent any number of times."""
+    body = Attested(run, "reproduced", None)
+    return sign_statement(body, signer, ORIGIN, now or datetime.now(UTC), {"note": note}).to_dict()
+
+
+def assert_kept(world, receipts, checkpoints=()):
+    """Each receipt's entry is at its index, and each checkpoint is of a prefix of the log."""
+    receipts = [
+        msgspec.convert({n: r[n] for n in Receipt.__struct_fields__}, Receipt) for r in receipts
+    ]
+    with world.log.view() as view:
+        stored = view.entries([r.index for r in receipts if r.index < view.size])
+        lost = [r.index for r in receipts if stored.get(r.index) != r.entry]
+        assert lost == []
+        for note in {*checkpoints, *(receipt.checkpoint for receipt in receipts)}:
+            signed = open_checkpoint(note, view.authority.log_key)
+            assert signed.size <= view.size
+            assert view.root_at(signed.size) == signed.root
+
+
+class Traffic:
+    """Runs for the length of a `with` block. After a failure, a request is sent again."""
+
+    def __init__(self, world, urls, seed, writers=3, pause=0.02):
+        self.receipts, self.checkpoints, self.followed, self.ingested = [], set(), [], []
+        self.failures = 0
+        self._world, self._urls, self._pause = world, urls, pause
+        (self._run,) = world.ingest(name=f"attested-{seed}")
+        self._jobs = [(self._attest, Random(f"{seed}/{number}")) for number in range(writers)]
+        self._jobs += [(self._ingest, Random(seed)), (self._follow, Random(seed))]
+        self._stopping, self._giving_up = threading.Event(), threading.Event()
+
+    def __enter__(self):
+        key = self._world.operator.signer
+        options = {"retries": 0, "verify_receipts": False, "timeout": PATIENCE_S}
+        self._clients = [Client(url, key, **options) for url in self._urls]
+        self._pool = ThreadPoolExecutor(len(self._jobs))
+        self._futures = [self._pool.submit(*job) for job in self._jobs]
+        return self
+
+    def __exit__(self, failure, *_):
+        self._stopping.set()
+        if failure:
+            self._giving_up.set()
+        self._pool.shutdown(wait=not failure)
+        if not failure:
+            self._raise_errors()
+            for client in self._clients:
+                client.close()
+
+    def await_receipts(self, more=3):
+        goal = len(self.receipts) + more
+        eventually(lambda: self._raise_errors() or len(self.receipts) >= goal, "receipts")
+
+    def assert_promises_kept(self):
+        assert_kept(self._world, self.receipts, self.checkpoints)
+        indices = [receipt["index"] for receipt in self.receipts]
+        assert len(set(indices)) == len(indices)
+        assert self.followed == list(range(len(self.followed)))
+        with self._world.log.view() as view:
+            assert all(view.head(streams.manifest(run)) is not None for run in self.ingested)
+
+    def _raise_errors(self):
+        for future in self._futures:
+            if future.done():
+                future.result()
+
+    def _persist(self, random, call):
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            try:
+                return call(random.choice(self._clients))
+            except (Unavailable, httpx.HTTPError):
+                self.failures += 1
+                if time.monotonic() > deadline or self._giving_up.wait(0.05):
+                    raise
+
+    def _attest(self, random):
+        while not self._stopping.wait(self._pause):
+            request = attestation(self._world.operator.signer, self._run, str(random.random()))
+            self.receipts.append(self._persist(random, partial(Client.submit, request=request)))
+
+    def _ingest(self, random):
+        for number in count():
+            if self._stopping.wait(10 * self._pause):
+                return
+            times = [random.randrange(1000, 9000) for _ in range(3)]
+            path = self._world.file(manifests.bundle(times, rows=100 + number))
+            reply = self._persist(random, lambda client, path=path: _upload(client, path))
+            self.receipts.append(reply)
+            self.ingested += reply["runs"]
+
+    def _follow(self, random):
+        def read(client):
+            self.checkpoints.add(client.ledger()["checkpoint"])
+            query = {"limit": 50} | ({"cursor": self.followed[-1]} if self.followed else {})
+            page = client._json("GET", "/api/v1/events", params=query)
+            self.followed += [event["index"] for event in page["items"]]
+
+        while not self._stopping.wait(3 * self._pause):
+            self._persist(random, read)
+
+
+def _upload(client, path):
+    """As `Client.ingest`, but returns the receipt."""
+    options = reader_options()
+    with Spool() as spool:
+        (prepared,) = prepare_all(collect([str(path)], None), options, spool, lambda _note: None)
+        return client.upload(prepared)
