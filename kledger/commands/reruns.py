@@ -49,6 +49,7 @@ def rerun(run: str, wait: bool, timeout: float | None, key: Path | None, name: s
         found = client.wait_for_rerun(receipt["id"], seconds if waits else 0, watch)
     if waits and found["state"] in OPEN:
         console.say(f"No verdict after {seconds:g} s. Follow it: `kledger reruns {found['id']}`.")
+    del found["reports"]  # `kledger reruns ID` has the samples
     console.result(receipt | found, rerun_lines)
     return _EXIT_STATUS.get(found["verdict"], 3) if waits else 0
 

@@ -6,9 +6,15 @@ rerun(world, run, Lab(world, "Other lab"))    # replicated
 rerun(world, run, result="contradicted")      # disputed
 """
 
+import os
 import secrets
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import msgspec
 
@@ -121,6 +127,35 @@ class Lab:
 
     def fail(self, job, code="infrastructure-failed"):
         return self.client.submit(self.signed(results.failure(job, code, "Made up for a test.")))
+
+
+@contextmanager
+def running(environment, key_file, *options):
+    """A real `kledger runner`, with folders of its own beside its key."""
+    own = Path(f"{key_file}-runner")
+    own.mkdir(exist_ok=True)
+    folders = dict.fromkeys(("TMPDIR", "XDG_STATE_HOME", "XDG_CACHE_HOME"), str(own))
+    command = [sys.executable, "-m", "kledger", "runner", "--key", key_file, *options]
+    with subprocess.Popen(command, env=os.environ | environment | folders) as runner:
+        try:
+            yield runner
+        finally:
+            runner.terminate()
+
+
+def until(condition, seconds=120):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return value
+
+
+def advance(world, seconds):
+    """Move the ledger's clock."""
+    clock = world.log.clock
+    world.log.clock = lambda: clock() + timedelta(seconds=seconds)
 
 
 def sweep(world):

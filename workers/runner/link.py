@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from keys.dsse import Envelope
+from ledger.errors import LedgerError, RateLimited, Unavailable
 
 Json = dict[str, Any]
 
@@ -20,3 +21,8 @@ class Link(Protocol):
 
 # Called for each request, since a ledger can come back at another address.
 Connect = Callable[[], Link]
+
+
+def may_pass(error: LedgerError) -> bool:
+    """Whether the same request could succeed later. Clocks that disagree may be set right."""
+    return isinstance(error, Unavailable | RateLimited) or error.code == "stale-statement"

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from keys.dsse import Envelope
 from keys.ed25519 import Signer
-from ledger.errors import LedgerError, NotFound, RateLimited, Refused, Unavailable
-from ledger.pure.events.results import RerunCompleted
+from ledger.errors import LedgerError, NotFound, Refused, Unavailable
+from ledger.pure.events.results import RerunCompleted, RunnerReport
 from ledger.pure.reruns.messages import Announcement, Job
+from ledger.pure.statements import parse_statement
 from workers.harness import Cancelled
 from workers.harness.drift import Health
-from workers.runner.link import Connect, Json
+from workers.runner.link import Connect, Json, may_pass
 from workers.runner.outbox import Outbox
 from workers.runner.pulse import Pulse
 from workers.runner.results import Statement, failure, signed
@@ -66,7 +68,9 @@ class Runner:
         while True:
             try:
                 return str(self._connect().ledger()["origin"])
-            except (Unavailable, RateLimited) as error:
+            except LedgerError as error:
+                if not may_pass(error):
+                    raise
                 if not told:
                     self._say(f"{error.message} Waiting for the ledger.")
                 told = True
@@ -92,7 +96,7 @@ class Runner:
             self._give_back(job)
             raise
         refusal = self._report(statement)
-        if refusal and isinstance(statement[0], RerunCompleted):
+        if refusal and isinstance(statement[0], RerunCompleted) and self._pulse.may_hold(job.nonce):
             self._report(failure(job, "result-refused", refusal.message))
 
     def _work(self, job: Job) -> Statement:
@@ -137,29 +141,26 @@ class Runner:
             self._outbox.keep(request)
         except OSError as error:
             self._say(f"Cannot save the result ({error.strerror}), so it is kept in memory only.")
-        refusal = self._deliver(request)
-        if refusal is None:
-            self._say(f"This runner {statement[0].summary()}")
-        return refusal
+        return self._deliver(request)
 
     def _deliver(self, request: Json) -> LedgerError | None:
-        """Until the ledger has it, or will never take it. Returns a refusal of its content."""
-        refusal: LedgerError | None = None
+        """Until the ledger has it, refuses it, or says that its lease is gone."""
+        body = parse_statement(Envelope.from_dict(request).payload).body
         while True:
             try:
                 self._connect().submit(request)
+            except (Refused, NotFound, Unavailable) as error:
+                held = isinstance(body, RunnerReport) and self._pulse.may_hold(body.nonce)
+                if held and may_pass(error):
+                    time.sleep(RETRY_SECONDS)
+                    continue
+                self._say(f"The ledger did not take the report: {error.message}")
+                refusal: LedgerError | None = error
+            else:
                 self.delivered += 1
-                break
-            except LedgerError as error:
-                # A statement is too old for good only once its lease is gone.
-                early = error.code == "stale-statement" and self._pulse.job
-                passing = early or isinstance(error, RateLimited)
-                if isinstance(error, Refused | NotFound) and not passing:
-                    self._say(f"The ledger did not take the result: {error.message}")
-                    refusal = error
-                    break
-            time.sleep(RETRY_SECONDS)
-        with suppress(OSError):
-            self._outbox.clear()
-        self._pulse.beat()
-        return refusal
+                self._say(f"This runner {body.summary()}")
+                refusal = None
+            with suppress(OSError):
+                self._outbox.clear()
+            self._pulse.beat()
+            return refusal

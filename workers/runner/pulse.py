@@ -9,10 +9,10 @@ from typing import Self
 import msgspec
 
 from keys.ed25519 import Signer
-from ledger.errors import LedgerError, RateLimited, Refused, Unavailable
+from ledger.errors import LedgerError, Refused, Unavailable
 from ledger.pure.reruns.messages import Announcement, Heartbeat, Job, sign_heartbeat
 from ledger.pure.times import format_instant
-from workers.runner.link import Connect
+from workers.runner.link import Connect, may_pass
 
 BEAT_SECONDS = 1.0
 
@@ -33,8 +33,9 @@ class Pulse:
         self._working: tuple[Job, threading.Event] | None = None
         self._trouble: str | None = None
         self._thread = threading.Thread(target=self._run, name="pulse", daemon=True)
+        self._heard = False
         self.job: Job | None = None
-        self.refusal: Refused | None = None  # after which no heartbeat will be taken
+        self.refusal: Exception | None = None  # after which this runner is heard no more
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -49,6 +50,11 @@ class Pulse:
             self._announcement, unfit=unfit and unfit[:300]
         )
         self.beat()
+
+    def may_hold(self, nonce: str) -> bool:
+        """False once the ledger has said that this lease is not the runner's."""
+        job = self.job
+        return not self._heard or (job is not None and job.nonce == nonce)
 
     @contextmanager
     def holding(self, job: Job) -> Iterator[threading.Event]:
@@ -65,8 +71,7 @@ class Pulse:
             try:
                 self.job = self._exchange()
             except LedgerError as error:
-                passing = isinstance(error, RateLimited) or error.code == "stale-statement"
-                if passing or not isinstance(error, Refused):
+                if may_pass(error) or not isinstance(error, Refused):
                     if error.code != self._trouble:
                         self._say(f"{error.message} Trying again.")
                     self._trouble = error.code
@@ -74,7 +79,7 @@ class Pulse:
                 self.job, self.refusal = None, error
             if self._trouble and not self.refusal:
                 self._say("The ledger answers again.")
-            self._trouble = None
+            self._trouble, self._heard = None, True
             if (working := self._working) and working[0] != self.job:
                 working[1].set()
 
@@ -87,5 +92,8 @@ class Pulse:
             raise Unavailable(f"The ledger's lease cannot be read: {error}.") from None
 
     def _run(self) -> None:
-        while not self._stopping.wait(BEAT_SECONDS):
-            self.beat()
+        try:
+            while not self._stopping.wait(BEAT_SECONDS):
+                self.beat()
+        except Exception as error:  # a runner with no pulse must end, not linger
+            self.refusal = error

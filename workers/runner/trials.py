@@ -7,13 +7,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ledger.errors import Erased, LedgerError, RateLimited, Refused, Unavailable
+from ledger.errors import Erased, LedgerError, Refused
 from ledger.pure.kits import kit_files
 from ledger.pure.reruns.messages import Job
 from ledger.pure.reruns.verdict import judge
 from ledger.pure.times import parse_instant
 from workers.harness import Cancelled, HarnessError, Report
-from workers.runner.link import Connect
+from workers.runner.link import Connect, may_pass
 from workers.runner.results import Statement, completion, failure, outcome_of
 
 Measure = Callable[[Path, threading.Event], Report]
@@ -63,6 +63,8 @@ def _fetch(digest: str, connect: Connect, lost: threading.Event) -> bytes:
     while True:
         try:
             return connect().blob(digest)
-        except (Unavailable, RateLimited):
+        except LedgerError as error:
+            if not may_pass(error):
+                raise
             if lost.wait(_RETRY_SECONDS):
                 raise Cancelled("The lease ended while the kit was being fetched.") from None

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 RERUNS_IN_STATE = 50
 
-_NO_RESULT = {
+_NO_RESULT: Json = {
     "verdict": None,
     "reasons": [],
     "void": False,
@@ -90,4 +90,4 @@ def _kit(offer: Offer, *, in_use: bool) -> Json:
 
 
 def _mark(event: AnyEvent | None) -> Json | None:
-    return event and {"index": event.index, "time": event.time, "actor": event.actor}
+    return {"index": event.index, "time": event.time, "actor": event.actor} if event else None

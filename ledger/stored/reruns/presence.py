@@ -44,7 +44,7 @@ def silence_allowed(settings: Settings) -> timedelta:
 
 
 def note_heartbeat(log: Log, settings: Settings, runner: str, heartbeat: Heartbeat) -> None:
-    """Most are not written. One that is sent again is never, so it keeps no dead runner alive."""
+    """Most are not written, and none twice, so replays cannot keep a dead runner alive."""
     now = log.clock()
     if abs(now - parse_instant(heartbeat.issued_at)) > SignedBody.CLOCK_SKEW:
         raise Refused(

@@ -1,0 +1,179 @@
+"""Real `serve`, a real runner and the real harness."""
+
+import json
+import shutil
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.support.ledgers import fingerprint, serving
+from tests.support.reruns import running, until
+from tests.support.servers import require
+from tests.workers.harness.suite.cheats import CHEATS
+from tests.workers.harness.suite.kits import EXAMPLES, write_kit
+from workers import harness
+
+# Time that no load can shorten, and that is long beside what load adds.
+STEADY = "def run(x, weight):\n    time.sleep(0.02)\n    return torch.tanh(x @ weight)\n"
+
+
+@pytest.fixture(scope="module")
+def host():
+    require(find_spec("torch"), "torch (the 'runner' extra)")
+    fitness = harness.host_fitness("cpu")
+    require(fitness.sandboxed, "unprivileged user namespaces")
+    return fitness
+
+
+@pytest.fixture(scope="module")
+def measured(host, tmp_path_factory):
+    """An honest kit with its trace."""
+    folder = tmp_path_factory.mktemp("measured")
+    kit = write_kit(folder / "kit", STEADY)
+    report = harness.measure(kit, "cpu", cache_dir=folder, lock_dir=folder)
+    (kit / "trace.jsonl").write_text("\n".join(harness.trace_lines(kit, report)))
+    return kit
+
+
+def claiming(measured, folder, kernel=STEADY, speedup=1):
+    trace = json.loads((measured / "trace.jsonl").read_text())
+    trace["evaluation"]["performance"] = {
+        "latency_ms": trace["evaluation"]["performance"]["latency_ms"] / speedup
+    }
+    (write_kit(folder, kernel) / "trace.jsonl").write_text(json.dumps(trace))
+    return folder
+
+
+@pytest.mark.parametrize("broker", ["embedded", "redis"])
+def test_an_honest_claim_a_false_one_and_a_cheat(world, kledger, measured, request, broker):
+    runner, environment = world.member("runner"), world.environment
+    if broker == "redis":
+        environment |= {"KLEDGER_BROKER_URL": request.getfixturevalue("redis_url")}
+    cheat = CHEATS["honest-for-32-calls" if broker == "redis" else "cache-by-pointer"]
+    kits = {
+        "honest": (measured, 0),
+        "false": (claiming(measured, world.folder / "false", speedup=5), 1),
+        "cheat": (claiming(measured, world.folder / "cheat", cheat.source), 1),
+    }
+    states, trails = {}, {}
+    with serving(environment) as url:
+        # By its URL alone, with no home; or through the home.
+        reach = {"KLEDGER_URL": url, "KLEDGER_HOME": "none"} if broker == "redis" else environment
+        with running(reach, world.key_file(runner), "--device", "cpu"):
+            for name, (kit, status) in kits.items():
+                (run,) = kledger("ingest", kit, "--json").json["runs"]
+                kledger("rerun", run, "--wait", "--timeout", 300, status=status)
+                states[name] = kledger("show", run, "--json").json
+                trails[name] = kledger("audit", run, "--json").json["events"]
+
+    standing = {name: (s["evidence"]["level"], s["disputed"]) for name, s in states.items()}
+    assert standing == {
+        "honest": ("verified", False),
+        "false": ("reported", True),
+        "cheat": ("reported", True),
+    }
+    assert [(e["type"], e["actor"], e["signer"]["office"]) for e in trails["honest"][-3:]] == [
+        ("rerun.requested", fingerprint(world.operator), None),
+        ("rerun.leased", trails["honest"][-2]["actor"], "log"),
+        ("rerun.completed", fingerprint(runner), None),
+    ]
+    assert "too slow" in trails["false"][-1]["summary"]
+    assert cheat.caught in trails["cheat"][-1]["summary"]
+    assert "seccomp" in trails["honest"][-1]["body"]["outcome"]["isolation"]
+    own = states["honest"]["reruns"][0]["result"]
+    assert kledger("verify", own, "--json").json["ok"]
+    assert kledger("show", own, "--json").json["comparisonKey"] == states["honest"]["comparisonKey"]
+    world.assert_sound()
+
+
+def descendants(pid):
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        if fields := read_stat(stat):
+            parents.setdefault(int(fields[1]), []).append(int(stat.parent.name))
+    found = [pid]
+    for parent in found:
+        found += parents.get(parent, [])
+    return found[1:]
+
+
+def read_stat(path):
+    """From the state on. Nothing for a process that has ended."""
+    try:
+        fields = path.read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields
+
+
+def name_of(pid):
+    try:
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+    except OSError:
+        return None
+
+
+def test_a_killed_runner_leaves_no_process_and_loses_its_lease(world, kledger, measured):
+    hanging = """
+    def run(x, weight):
+        import ctypes
+        if os.fork() == 0:
+            os.setsid()
+            ctypes.CDLL(None).prctl(15, b"lingering")
+        time.sleep(100)
+    """
+    (run,) = world.operator.ingest(claiming(measured, world.folder / "kit", hanging))["runs"]
+    environment = world.environment | {"KLEDGER_RUNNER_SILENCE_SECONDS": "4"}
+    key = world.key_file(world.member("runner"))
+    with running(environment, key, "--device", "cpu") as runner, serving(environment):
+        rerun_id = kledger("rerun", run, "--json").json["id"]
+        until(lambda: "lingering" in map(name_of, descendants(runner.pid)))
+        processes = descendants(runner.pid)
+        runner.kill()
+        until(lambda: not any(read_stat(Path(f"/proc/{pid}/stat")) for pid in processes), 60)
+        until(lambda: "fell silent" in (world.operator.rerun(rerun_id)["detail"] or ""))
+
+
+def test_it_refuses_to_start_without_a_sandbox_unless_told(world, kledger, host, monkeypatch):
+    def refuse(cancel):
+        raise harness.NoSandbox("User namespaces are switched off.")
+
+    monkeypatch.setattr("workers.harness.fitness.require_sandbox", refuse)
+    start = ("runner", "--device", "cpu", "--state-dir", world.folder / "state")
+    key = ("--key", world.key_file(world.member()))
+    assert "--allow-unsandboxed" in kledger(*start, *key, status=3).err
+    assert "switched off" in kledger(*start, "--check", status=1).out
+    kledger(*start, "--check", "--allow-unsandboxed")
+    with serving(world.environment):
+        told = kledger(*start, *key, "--allow-unsandboxed", status=2).err
+    assert "NOT SANDBOXED" in told
+    assert "does not have the role runner" in told
+
+
+def test_check_explains_a_fit_host(kledger, host):
+    found = kledger("runner", "--check", "--device", "cpu", "--json").json
+    assert found["ok"]
+    assert {"torch", "device", "sandbox", "language:triton"} <= {c["name"] for c in found["checks"]}
+
+
+@pytest.mark.gpu
+def test_an_h100_confirms_all_ten_claims_of_nvidias_harness(world, kledger, host):
+    import torch
+
+    if torch.cuda.get_device_name() != "NVIDIA H100 80GB HBM3":
+        pytest.skip("needs an NVIDIA H100 80GB HBM3")
+    key, confirmed = world.key_file(world.member("runner")), 0
+    with serving(world.environment), running(world.environment, key, "--device", "cuda"):
+        for name in ("rmsnorm-triton", "swiglu-pytorch", "residual-cuda"):
+            kit = shutil.copytree(EXAMPLES / name, world.folder / name)
+            for run in world.operator.ingest(kit)["runs"]:
+                until(lambda: world.operator.runners()[0]["status"] == "idle", 300)
+                started = time.monotonic()
+                found = kledger("rerun", run, "--wait", "--timeout", 600, "--json").json
+                assert name == "residual-cuda" or time.monotonic() - started < 30
+                assert found["measuredNs"] == pytest.approx(found["claimedNs"], rel=0.05)
+                assert world.operator.run(run)["evidence"]["level"] == "verified"
+                confirmed += 1
+    assert confirmed == 10
