@@ -57,4 +57,5 @@ def _forget(_error: BaseException | None) -> None:
 def _level(status: int) -> int:
     if status >= 500:
         return logging.WARNING if status == 503 else logging.ERROR
-    return logging.DEBUG if request.path in (*PROBES, "/readyz") else logging.INFO
+    routine = request.path in (*PROBES, "/readyz") or request.endpoint == "take_heartbeat"
+    return logging.DEBUG if routine else logging.INFO

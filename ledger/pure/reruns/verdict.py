@@ -131,16 +131,17 @@ def _of_time(
             reason = f"{took} by the kernel's own process, but the judge's clock does not agree."
             return "inconclusive", reason, False
         return "confirmed", f"{took} ({margins.fastest:g}× to {margins.slowest:g}× agrees).", False
-    # Time spent behind other work is not the kernel's.
-    own = [(trial.latency_ns or 0) - trial.waited_ns for trial in _undisturbed(outcome)]
-    least = min(own) / claim.latency_ns
-    if least <= margins.beyond_doubt:
+    trials, doubt = _undisturbed(outcome), margins.beyond_doubt
+    if min(_times(trials)) <= doubt * claim.latency_ns:
         return "inconclusive", f"{took}: too slow to agree, but noise could explain it.", True
-    if excuses and least <= EXPLAINABLE_SLOWDOWN:
+    doubt = max(doubt, EXPLAINABLE_SLOWDOWN) if excuses else doubt
+    if min(_times(trials)) <= doubt * claim.latency_ns:
         return "inconclusive", f"{took}: too slow to agree, but {excuses} could explain it.", True
-    if len(own) < margins.slow_trials:
+    # Time spent behind other work is not the kernel's.
+    slow = sum((t.latency_ns or 0) - t.waited_ns > doubt * claim.latency_ns for t in trials)
+    if slow < margins.slow_trials:
         return "inconclusive", f"{took}, but too few trials were undisturbed to be sure.", True
-    return "contradicted", f"{took}: too slow in each of {len(own)} fresh processes.", False
+    return "contradicted", f"{took}: too slow beyond doubt in {slow} fresh processes.", False
 
 
 def _times(trials: Sequence[Trial]) -> list[int]:

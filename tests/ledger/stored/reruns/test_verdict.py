@@ -45,7 +45,7 @@ CASES = {
     "6% slower": ([gpu(1.06)], "inconclusive", "noise could", False),
     "15% slower thrice": ([gpu(1.15)] * 3, "inconclusive", "noise could", True),
     "16% slower once": ([gpu(1.16)], "inconclusive", "too few trials", False),
-    "16% slower twice": ([gpu(1.16)] * 2, "contradicted", "each of 2 fresh", True),
+    "16% slower twice": ([gpu(1.16)] * 2, "contradicted", "in 2 fresh", True),
     "one lucky trial": ([gpu(1.1), gpu(1.1), gpu()], "inconclusive", "1.10×", True),
     "one slow trial": ([gpu(5), gpu()], "confirmed", "1.00×", True),
     "much faster": ([gpu(0.5)] * 3, "inconclusive", "too fast", True),
@@ -99,8 +99,15 @@ CASES = {
     "cpu, a slow spell": ([cpu(4), cpu(3), cpu(1.1)], "confirmed", "1.10×", True, "wall-clock"),
     "cpu, 2.5×": ([cpu(2.5)] * 8, "inconclusive", "noise could", True, "wall-clock"),
     "cpu, 5× thrice": ([cpu(5)] * 3, "inconclusive", "too few", False, "wall-clock"),
-    "cpu, 5×": ([cpu(5)] * 4, "contradicted", "each of 4", True, "wall-clock"),
-    "cpu, queued": ([cpu(9, waited_ns=8 * NS)] * 8, "inconclusive", "noise", True, "wall-clock"),
+    "cpu, 5×": ([cpu(5)] * 4, "contradicted", "in 4 fresh", True, "wall-clock"),
+    "cpu, queued": ([cpu(9, waited_ns=8 * NS)] * 8, "inconclusive", "too few", True, "wall-clock"),
+    "cpu, 5×, queued once": (
+        [cpu(5, waited_ns=4 * NS), *[cpu(5)] * 4],
+        "contradicted",
+        "in 4 fresh",
+        True,
+        "wall-clock",
+    ),
     "cpu, a GPU's timer": ([cpu()], "inconclusive", "cannot be compared", True),
 }
 
