@@ -132,13 +132,14 @@ def _of_time(
             return "inconclusive", reason, False
         return "confirmed", f"{took} ({margins.fastest:g}× to {margins.slowest:g}× agrees).", False
     trials, doubt = _undisturbed(outcome), margins.beyond_doubt
-    if min(_times(trials)) <= doubt * claim.latency_ns:
+    least = min(_times(trials)) / claim.latency_ns
+    if least <= doubt:
         return "inconclusive", f"{took}: too slow to agree, but noise could explain it.", True
     doubt = max(doubt, EXPLAINABLE_SLOWDOWN) if excuses else doubt
-    if min(_times(trials)) <= doubt * claim.latency_ns:
+    if least <= doubt:
         return "inconclusive", f"{took}: too slow to agree, but {excuses} could explain it.", True
     # Time spent behind other work is not the kernel's.
-    slow = sum((t.latency_ns or 0) - t.waited_ns > doubt * claim.latency_ns for t in trials)
+    slow = sum(((t.latency_ns or 0) - t.waited_ns) / claim.latency_ns > doubt for t in trials)
     if slow < margins.slow_trials:
         return "inconclusive", f"{took}, but too few trials were undisturbed to be sure.", True
     return "contradicted", f"{took}: too slow beyond doubt in {slow} fresh processes.", False
