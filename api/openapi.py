@@ -36,6 +36,8 @@ _MEANING_OF_STATUS = {
     303: "The one match.",
     304: "Unchanged.",
 }
+_BYTES = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"text": {"type": "string"}, "file": _BYTES}}
 _ETAG = {"ETag": {"description": "For `If-None-Match`.", "schema": {"type": "string"}}}
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 _MEANING_OF_VARIABLE = {
@@ -87,7 +89,7 @@ def _operation(endpoint: Endpoint) -> dict[str, Any]:
         "responses": {str(status): reply for status, reply in sorted(_responses(endpoint).items())},
     }
     if endpoint.body:
-        operation["requestBody"] = {"required": True, "content": _content(endpoint.body)}
+        operation["requestBody"] = {"required": True, "content": _body(endpoint.body)}
     return operation
 
 
@@ -107,6 +109,12 @@ def _responses(endpoint: Endpoint) -> dict[int, dict[str, Any]]:
         responses[200]["headers"] = _ETAG
         responses[304] = {"description": _MEANING_OF_STATUS[304], "headers": _ETAG}
     return responses
+
+
+def _body(content: Content) -> dict[str, Any]:
+    if not isinstance(content, str):
+        return _content(content)
+    return {content: {"schema": _FORM if content == "multipart/form-data" else _BYTES}}
 
 
 def _content(content: Content) -> dict[str, Any]:

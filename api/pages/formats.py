@@ -18,6 +18,7 @@ from ledger.stored.queries.paging import Json
 STALE_AFTER = timedelta(days=180)
 
 _HTTPS = re.compile(r"https://[^\s\x00-\x1f/?#@\\]+([/?#][^\s\x00-\x1f]*)?")
+_FINGERPRINT = re.compile(r"(SHA256:[A-Za-z0-9+/]{8})[A-Za-z0-9+/]{35}")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SHORT_STATISTICS = {"minimum": "min", "maximum": "max"}
 
@@ -82,8 +83,11 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "run_url": run_url,
     "abbreviate": display.abbreviate,
     "metrics_line": display.metrics_line,
+    "kernel_name": display.kernel_name,
+    "run_name": display.run_name,
     "source_name": display.source_name,
     "time": display.format_time,
+    "brief": lambda text: _FINGERPRINT.sub(r"\1…", text),
     "grouped": lambda count: f"{count:,}",
     "instant": lambda time: f"{time[:10]} {time[11:19]} UTC",
     "is_https": lambda text: bool(text and _HTTPS.fullmatch(text)),

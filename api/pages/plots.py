@@ -12,7 +12,7 @@ from api.pages.formats import quantity
 from ledger.pure.reruns.outcome import Nanoseconds
 from ledger.stored.queries.paging import Json
 
-_LOGARITHMIC_FROM = 20  # the ratio of the largest value to the smallest
+_LOGARITHMIC_FROM = 4  # the ratio of the largest value to the smallest
 _DOTS_PER_TRIAL = 150
 
 

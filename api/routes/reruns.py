@@ -102,6 +102,12 @@ def list_reruns(
         )
 
 
+@get(f"{API}/runs/<path:run>/reruns", schemas.RerunPage, PageQuery)
+def list_reruns_of_run(run: str, min_size: int, cursor: str | None, limit: int) -> Json:
+    """A run's reruns, newest first."""
+    return list_reruns(min_size, cursor, limit, run)
+
+
 @get(f"{API}/reruns/<int:id>", schemas.RerunInFull, ReadQuery)
 def show_rerun(id: int, min_size: int) -> Json:
     """One rerun, with its samples."""

@@ -197,6 +197,7 @@ class Record(Schema):
     title = text(null=True)
     primary = one(Primary)
     operation = one(Part)
+    implementation = one(Part)
     hardware = text(null=True)
     previousRun = text(null=True)
     previousPrimary = one(Primary, null=True)

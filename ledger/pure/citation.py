@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.pure.display import SEPARATOR, headline, source_name
+from ledger.pure.display import headline, run_name, source_name
 from ledger.pure.manifests.facts import Primary
 
 _TEX = {
@@ -30,7 +30,8 @@ _TO_TEX = str.maketrans(_TEX)
 def cite(state: Mapping[str, Any], origin: str, permalink: str, accessed: date) -> dict[str, Any]:
     """`state` is a run's state, and `permalink` shows it at that log size."""
     digest, size = state["digest"], state["asOf"]
-    title = _one_line(f"{_subject(state)}. {_result(state)}")
+    subject = ", ".join(filter(None, (run_name(state), state["workload"]["name"])))
+    title = _one_line(f"{subject}. {_result(state)}")
     source = _one_line(source_name(state["source"]["name"])) if state["source"] else None
     record = f"Kernel Ledger {origin}, run {digest}, at ledger size {size}"
     standing = f"Evidence level: {'; '.join([state['evidence']['level'], *_warnings(state)])}"
@@ -53,14 +54,6 @@ def cite(state: Mapping[str, Any], origin: str, permalink: str, accessed: date) 
         "text": ". ".join(filter(None, sentences)) + f". Accessed {accessed}.",
         "bibtex": f"@misc{{kledger-{digest[7:19]},\n{fields}}}\n",
     }
-
-
-def _subject(state: Mapping[str, Any]) -> str:
-    kernel, operation, workload = (
-        state[part]["name"] for part in ("implementation", "operation", "workload")
-    )
-    named = f"{kernel}{SEPARATOR}{operation}" if kernel and operation else state["title"]
-    return ", ".join(filter(None, (named or "Erased run", workload)))
 
 
 def _result(state: Mapping[str, Any]) -> str:

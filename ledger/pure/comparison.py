@@ -24,12 +24,15 @@ def obstacles(states: Sequence[Json], manifests: Sequence[Json]) -> list[dict[st
     `manifests` holds, for each run, those of its parts' manifests that can be read.
     """
     found = []
-    for part, why in _WHY.items():
-        if len({state[part]["digest"] for state in states} - {None}) > 1:
-            specs = [(own.get(part) or {}).get("spec") for own in manifests]
-            digests = {"field": "digest", "values": [state[part]["digest"] for state in states]}
-            fields = _differing(specs) if all(specs) else [digests]
-            found.append(_obstacle(part, why, fields))
+    unlike = [p for p in _WHY if len({state[p]["digest"] for state in states} - {None}) > 1]
+    for part in unlike:
+        specs = [(own.get(part) or {}).get("spec") for own in manifests]
+        # The fields of different operations, and of their inputs, have nothing in common.
+        if all(specs) and not ("operation" in unlike and part in ("operation", "workload")):
+            fields = _differing(specs)
+        else:
+            fields = [{"field": "digest", "values": [state[part]["digest"] for state in states]}]
+        found.append(_obstacle(part, _WHY[part], fields))
     metrics = [_metric(state["primary"]) for state in states]
     if len(set(metrics)) > 1:
         why = "Their primary measurements are of different kinds."
@@ -46,7 +49,9 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, member in value.items():
             yield from leaves(member, f"{path}.{name}" if path else name)
-    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+    elif isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value):
+        yield path, ", ".join(value)
+    elif isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
         for position, item in enumerate(value):
             yield from leaves(item, f"{path}[{position}]")
     else:

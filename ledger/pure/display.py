@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.pure.canonical import canonical
 from ledger.pure.manifests import Manifest
@@ -123,6 +123,18 @@ def implementation_name(implementation: Manifest, operation: Manifest | None) ->
     repeats = {_folded(_title(operation)), _folded(operation.metadata["name"])}
     kept = [segment for segment in title.split(SEPARATOR) if _folded(segment) not in repeats]
     return SEPARATOR.join(kept) or title
+
+
+def kernel_name(state: Mapping[str, Any]) -> str:
+    """From a run's state. Without its implementation, the start of its title stands in."""
+    title = (state["title"] or "Erased run").partition(SEPARATOR)[0]
+    return str(state["implementation"]["name"] or title)
+
+
+def run_name(state: Mapping[str, Any]) -> str:
+    if operation := state["operation"]["name"]:
+        return f"{kernel_name(state)}{SEPARATOR}{operation}"
+    return str(state["title"] or "Erased run")
 
 
 def source_name(slug: str) -> str:

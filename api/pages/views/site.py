@@ -9,6 +9,7 @@ from ledger.errors import NotFound
 
 # Not `mimetypes`, whose answers depend on the host.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FIRST_GROUPS = ("runs", "writes")
 
 
 @page("/static/<name>", reply=" ".join(_MEDIA_TYPES.values()))
@@ -28,7 +29,7 @@ def reference_page() -> Response:
     from api.openapi import openapi_document
 
     document = openapi_document()
-    groups: dict[str, list[tuple[str, str, object]]] = {}
+    groups: dict[str, list[tuple[str, str, object]]] = {name: [] for name in _FIRST_GROUPS}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             groups.setdefault(operation["tags"][0], []).append((method.upper(), path, operation))

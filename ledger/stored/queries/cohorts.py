@@ -77,6 +77,7 @@ def list_records(view: LogView, cohort: str | None, cursor: str | None, limit: i
                 "run": run["digest"],
                 "at": run["observedAt"],
                 **{name: run[name] for name in ("title", "primary", "operation", "hardware")},
+                "implementation": run["implementation"],
                 "previousRun": previous and previous["digest"],
                 "previousPrimary": previous and previous["primary"],
             }
