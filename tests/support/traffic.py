@@ -77,6 +77,22 @@ class Traffic:
             for client in self._clients:
                 client.close()
 
+    def keep_rerunning(self, run):
+        """Before the block begins: have two reruns of this run open at most times."""
+
+        def top_up(client):
+            if len(list(client.queue())) < 2:
+                self.receipts.append(client.request_rerun(run))
+
+        def job(random):
+            while not self._stopping.wait(10 * self._pause):
+                self._persist(random, top_up)
+
+        self._jobs.append((job, Random(len(self._jobs))))
+
+    def every_checkpoint(self):
+        return self.checkpoints | {receipt["checkpoint"] for receipt in self.receipts}
+
     def await_receipts(self, more=3):
         goal = len(self.receipts) + more
         eventually(lambda: self._raise_errors() or len(self.receipts) >= goal, "receipts")
