@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
-from io import BytesIO
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -21,40 +20,44 @@ _PATH_LIKE = r"(?i)[~/]|\.\.?/|(?!https?://).*\.(jsonl?|txt|html?|ya?ml|md|zst|g
 
 class Verifiable(NamedTuple):
     reference: str = ""
-    file: "InputFile | None" = None
     bundle: bytes | None = None
+    files: "Sequence[InputFile]" = ()
+    options: dict[str, str | None] | None = None  # for the readers, as in `ingest`
 
     @classmethod
     def of(
-        cls, given: str | os.PathLike[str] | bytes, stdin: BinaryIO | None = None
+        cls,
+        given: str | os.PathLike[str] | bytes,
+        stdin: BinaryIO | None = None,
+        **options: str | None,
     ) -> "Verifiable":
-        """A text that names a file is that file. "-" is `stdin`."""
-        if isinstance(given, bytes):
-            from ledger.pure.sources import InputFile
-
-            bundle = looks_like_bundle(BytesIO(given))
-            return cls(file=InputFile.from_bytes("input", given), bundle=bundle)
-        path = os.fspath(given)
-        if isinstance(given, str) and given != "-" and not os.path.lexists(path):
+        """A text that names a file or a folder is that. "-" is `stdin`."""
+        if isinstance(given, str) and given != "-" and not os.path.lexists(given):
             if re.match(_PATH_LIKE, given):
                 raise Refused(f"There is no file {given}.")
             return cls(reference=given)
-        if Path(path).is_dir():
-            raise Refused(f"{path} is a folder. Name one file, a digest or a run.")
         # The readers take long to import, and a bundle needs none of them.
-        if os.access(path, os.R_OK) and Path(path).is_file():
-            with Path(path).open("rb") as stream:
+        if not isinstance(given, bytes) and os.access(given, os.R_OK) and Path(given).is_file():
+            with Path(given).open("rb") as stream:
                 if bundle := looks_like_bundle(stream):
                     return cls(bundle=bundle)
-        from ledger.pure.sources import collect
+        from ledger.pure.sources import InputFile, collect
 
-        (file,) = collect([path], stdin)
-        with file.open() as stream:
-            return cls(file=file, bundle=looks_like_bundle(stream))
+        if isinstance(given, bytes):
+            files = [InputFile.from_bytes("input", given)]
+        else:
+            files = collect([os.fspath(given)], stdin)
+        if files[0].named:
+            with files[0].open() as piped:
+                if bundle := looks_like_bundle(piped):
+                    return cls(bundle=bundle)
+        return cls(files=files, options=options)
 
     def verify(self, prover: Prover, demands: Demands, progress: Callable[[int], None]) -> Json:
-        if self.file is None:
+        if not self.files:
             return verify_reference(self.reference, prover, demands)
-        from ledger.pure.verifying.files import verify_file
+        from ledger.pure.preparation import reader_options
+        from ledger.pure.verifying.files import verify_files
 
-        return verify_file(self.file, prover, demands, progress=progress)
+        options = reader_options(**self.options or {})
+        return verify_files(self.files, prover, demands, options, progress=progress)

@@ -14,9 +14,9 @@ from ledger.pure import merkle
 from ledger.pure.bundles import Bundle, Proven, looks_like_bundle
 from ledger.pure.canonical import parse_json
 from ledger.pure.references import whole_digest
-from ledger.pure.sources import InputFile
+from ledger.pure.sources import InputFile, Options
 from ledger.pure.trust import require_pinned_root
-from ledger.pure.verifying.files import verify_file
+from ledger.pure.verifying.files import verify_files
 from ledger.pure.verifying.proofs import verify_offline, verify_reference
 from ledger.pure.verifying.report import Demands
 from ledger.stored.bundles import encoded
@@ -112,7 +112,7 @@ def verify_content(data: bytes, name: str, min_size: int, min_level: str | None 
     if looks_like_bundle(BytesIO(data)):
         return verify_offline(data, _is_this_ledger, demands)
     file, prover = InputFile.from_bytes(name, data), _proofs(min_size).first_hand
-    return verify_file(file, prover, demands, max_manifests=MAX_VERIFIED_MANIFESTS)
+    return verify_files([file], prover, demands, Options(), max_manifests=MAX_VERIFIED_MANIFESTS)
 
 
 def _proofs(min_size: int = 0, witnessed: bool = False) -> Proofs:

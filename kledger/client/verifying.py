@@ -38,11 +38,17 @@ class VerifyingCalls(Connection):
         witnesses: Iterable[WitnessKey | str] = (),
         quorum: int | None = None,
         progress: Callable[[int], None] = lambda _: None,
+        **options: str | None,
     ) -> Json:
-        """Verify a digest, a run, a file or a bundle. A failed check gives `ok` false."""
+        """Verify a digest, a run, a file or a bundle. A failed check gives `ok` false.
+
+        `options` are the `harness` and `revision` with which a kit was ingested.
+        """
         keys = tuple(verifier_key(WitnessKey, witness) for witness in witnesses)
         demands = Demands(min_level, keys, quorum)
-        target = target if isinstance(target, Verifiable) else Verifiable.of(target)
+        target = (
+            target if isinstance(target, Verifiable) else Verifiable.of(target, None, **options)
+        )
         if target.bundle is not None:
             return verify_offline(target.bundle, self._is_this_ledger, demands)
         return target.verify(partial(self._prove, witnessed=bool(keys)), demands, progress)

@@ -21,6 +21,14 @@ key_option = click.option(
     help="The key to sign with; a .pub file signs through ssh-agent. [default: the operator key]",
 )
 reason_option = click.option("--reason", required=True, help="Why. It is published.")
+harness_option = click.option(
+    "--harness",
+    type=click.Choice(["sol-execbench", "flashinfer-bench"]),
+    help="What wrote traces that do not say.",
+)
+revision_option = click.option(
+    "--revision", help="The commit of the dataset that the traces come from."
+)
 
 
 def key_callback(kind: type[NamedKey]) -> Callable[[click.Context, click.Parameter, Any], Any]:

@@ -12,7 +12,7 @@ import click
 
 from keys.ed25519 import Signer
 from kledger import console, target
-from kledger.commands import command, key_option
+from kledger.commands import command, harness_option, key_option, revision_option
 from kledger.console import F
 
 if TYPE_CHECKING:
@@ -24,10 +24,9 @@ _WORTH_A_FORK = 2000  # manifests
 
 
 def reading_options(function: F) -> F:
-    harnesses = click.Choice(["sol-execbench", "flashinfer-bench"])
     for option in (
-        click.option("--revision", help="The commit of the dataset that the traces come from."),
-        click.option("--harness", type=harnesses, help="What wrote traces that do not say."),
+        revision_option,
+        harness_option,
         click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path()),
     ):
         function = option(function)

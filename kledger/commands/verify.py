@@ -12,7 +12,14 @@ import click
 from keys.cosignatures import WitnessKey
 from keys.notes import NoteKey
 from kledger import console
-from kledger.commands import FILE, command, trust_option, witness_options
+from kledger.commands import (
+    FILE,
+    command,
+    harness_option,
+    revision_option,
+    trust_option,
+    witness_options,
+)
 from ledger.errors import NotFound, Unavailable
 from ledger.pure.evidence import LEVELS
 
@@ -36,17 +43,20 @@ if TYPE_CHECKING:
     help="Fail below this evidence level, or if the run is retracted or disputed.",
 )
 @witness_options
+@harness_option
+@revision_option
 def verify(
     given: str,
     trust: NoteKey | None,
     min_level: str | None,
     witnesses: tuple[WitnessKey, ...],
     quorum: int | None,
+    **options: str | None,
 ) -> int:
     """Check that a run, a digest, a file or a bundle is what the ledger recorded.
 
-    TARGET is a run, the digest of any manifest or blob, a page or manifest file, any other file,
-    or - for standard input. A proof bundle needs no network, home or database.
+    TARGET is a run, the digest of any manifest or blob, a file or folder that `ingest` reads, any
+    other file, or - for standard input. A proof bundle needs no network, home or database.
     """
     from kledger.verifiable import Verifiable
     from kledger.views.verification import verification_lines
@@ -54,7 +64,7 @@ def verify(
     from ledger.pure.verifying.report import Demands
 
     demands = Demands(min_level, witnesses, quorum)
-    verifiable = Verifiable.of(given, sys.stdin.buffer if given == "-" else None)
+    verifiable = Verifiable.of(given, sys.stdin.buffer if given == "-" else None, **options)
     if verifiable.bundle is not None:
         report = verify_offline(verifiable.bundle, partial(_is_pinned, trust), demands)
     else:

@@ -10,6 +10,7 @@ from ledger.pure.verifying import files
 from tests.support import inputs, manifests
 from tests.support.ledgers import World, fingerprint
 from tests.support.mirrors import ask, change_log_key, log_key
+from tests.support.reruns import Lab, claim, kit_folder, rerun
 
 
 @pytest.fixture(params=["home", "remote", "server"])
@@ -92,6 +93,30 @@ def test_an_export_in_batches(world, verify, monkeypatch, tmp_path):
     assert verify(text + "\n", "intact")["counts"]["runs"] == 20
     head, _, tail = text.rpartition('"passed"')
     assert "/spec/status" in places(verify(head + '"timeout"' + tail, "mismatch"))
+
+
+def test_a_kit_as_a_folder_and_file_by_file(world, kledger):
+    folder = kit_folder(world)
+    (run,) = world.operator.ingest(folder, revision="abc1234")["runs"]
+    assert kledger("verify", folder, "--revision", "abc1234", "--json").json["digest"] == run
+    for file in folder.iterdir():
+        kledger("verify", file)
+    solution = folder / "solution.json"
+    solution.write_text(solution.read_text().replace("def run", "def  run"))
+    for altered in (folder, solution):
+        kledger("verify", altered, "--revision", "abc1234", status=1)
+
+
+def test_the_gate_follows_reruns(world, kledger):
+    run = claim(world)
+    for level, operator in (("verified", "One lab"), ("replicated", "Another lab")):
+        kledger("verify", run, "--min-level", level, status=1)
+        rerun(world, run, Lab(world, operator))
+        kledger("bundle", run, "-o", "run.json")
+        for given in (run, "run.json"):
+            kledger("verify", given, "--min-level", level)
+    rerun(world, run, result="contradicted")
+    assert "disputed" in kledger("verify", run, "--min-level", "reported", status=1).out
 
 
 def test_real_pages(world, kledger, shared_data):

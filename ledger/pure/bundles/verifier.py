@@ -28,6 +28,7 @@ class Proven(Struct, frozen=True):
     subjects: dict[str, Json | None]  # None where the ledger says that it holds no such thing
     contents: Contents
     manifests: dict[str, Manifest]  # by the digest of their content
+    first_hand: bool
 
     def recorded(self, digest: str) -> Recorded | None:
         """Of a subject, or of a manifest that one names."""
@@ -63,7 +64,7 @@ def verify_bundle(bundle: Bundle, trust: NoteKey | None, *, first_hand: bool = F
         with checking(digest):
             subjects[digest] = examine(contents, digest, word.scope)
     contents.require_all_used()
-    return Proven(bundle, word, authority, subjects, contents, manifests)
+    return Proven(bundle, word, authority, subjects, contents, manifests, first_hand)
 
 
 def _replay(bundle: Bundle, contents: Contents, word: Word) -> dict[str, Manifest]:

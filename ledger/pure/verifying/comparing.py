@@ -110,4 +110,6 @@ def _references(item: Item, printed_digest: str | None) -> list[str]:
     """What may still name the record after an edit changed the digest."""
     source = item.source
     ids = [source.upstream_id, source.external_id] if source else []
-    return [text for text in (printed_digest, *ids) if text and text.isprintable()]
+    return [
+        text for text in (printed_digest, *ids) if text and text.strip(" .…") and text.isprintable()
+    ]

@@ -4,81 +4,93 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from ledger.errors import CheckFailed, NotFound, Refused, TooLarge
+from ledger.errors import CheckFailed, Refused, TooLarge
 from ledger.pure.bundles import Proven
 from ledger.pure.bundles.format import MAX_SUBJECTS
 from ledger.pure.bundles.subjects import INGESTED_FILE, Json
-from ledger.pure.sources import Inconsistent, InputFile, Item, read
+from ledger.pure.sources import Inconsistent, InputFile, Item, Options, read
 from ledger.pure.verifying.comparing import Comparison
 from ledger.pure.verifying.proofs import Prover
 from ledger.pure.verifying.report import Demands, Report
 
 _BATCH = MAX_SUBJECTS - 1  # the file's own digest travels with the first
 _BATCH_BYTES = 8 << 20
+_ONLY_COMPARED = (
+    "The file is not one that was ingested, so only its manifests were compared, and a page's "
+    "headline, metrics, date and ids."
+)
 
 
-def verify_file(
-    file: InputFile,
+def verify_files(
+    files: Sequence[InputFile],
     prover: Prover,
     demands: Demands,
+    options: Options,
     *,
     max_manifests: int | None = None,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Json:
-    check = _FileCheck(file, prover, Report(demands))
+    """`files` are one file, or those of a folder."""
+    check = _FileCheck(files, options, prover, Report(demands))
     try:
         check.run(max_manifests, progress)
-    except NotFound as error:
-        check.report.fail("absent", file.name, error.message)
     except CheckFailed as error:
         check.report.fail_with(error)
     return check.report.to_json()
 
 
 class _FileCheck:
-    def __init__(self, file: InputFile, prover: Prover, report: Report) -> None:
-        self.file, self.prover, self.report = file, prover, report
-        hasher = hashlib.sha256()
-        with file.open() as stream:
-            while piece := stream.read(1 << 20):
-                hasher.update(piece)
-        self.digest = "sha256:" + hasher.hexdigest()
+    def __init__(
+        self, files: Sequence[InputFile], options: Options, prover: Prover, report: Report
+    ) -> None:
+        self.files, self.options, self.prover, self.report = files, options, prover, report
         self._refusal: Refused | None = None
         self._counted: set[bytes] = set()
 
     def run(self, max_manifests: int | None, progress: Callable[[int], None]) -> None:
-        report, batches = self.report, self._batches()
-        items = next(batches, [])
-        is_long = len(items) == _BATCH
-        # The ingester signed every byte of such a file, so its manifests need no proof each.
-        skippable = is_long and not report.demands.min_level
-        proven = self._prove([] if skippable else items, self.digest)
-        as_blob = proven.subjects[self.digest]
-        if as_blob and as_blob["kind"] == INGESTED_FILE and not as_blob["void"]:
-            report.notes.append(f"It is, byte for byte, a file of ingestion {as_blob['index']}.")
-            if skippable:
-                report.notes.append("Its runs were not looked up. --min-level does so for each.")
-            # Its manifests may have been read with options, or beside other files.
-            if skippable or not any(proven.subjects[item.manifest.digest] for item in items):
-                return report.add(as_blob)
-        elif items:
-            report.notes.append(
-                "The file is not one that was ingested. Its manifests were compared, and of a "
-                "page the headline, metrics, date and ids; other text was not."
-            )
-        if not items and not isinstance(self._refusal, Inconsistent):
-            return self._by_bytes(as_blob)
-        done = 0
-        while items and not report.is_full:
+        batches = self._batches()
+        items, proven, done = next(batches, []), None, 0
+        if self.files[0].named:
+            # An ingester signed every byte of a file, so a long one needs no proof for each row.
+            is_long = len(items) == _BATCH and not self.report.demands.min_level
+            digest = _digest_of(self.files[0])
+            proven = self._prove([] if is_long else items, digest)
+            if self._settled_by_bytes(digest, proven, items):
+                return
+            proven = None if is_long else proven
+        elif not items and self._refusal and not isinstance(self._refusal, Inconsistent):
+            raise self._refusal
+        while items and not self.report.is_full:
             done += len(items)
             if max_manifests is not None and done > max_manifests:
-                raise TooLarge(
-                    f"Over {max_manifests:,} manifests: verify them with `kledger verify`."
-                )
-            self._compare(items, self._prove(items) if skippable or done > len(items) else proven)
+                raise TooLarge(f"Over {max_manifests:,} manifests: use `kledger verify`.")
+            self._compare(items, proven or self._prove(items))
             progress(done)
-            items = next(batches, [])
+            items, proven = next(batches, []), None
         self._explain_refusal()
+
+    def _settled_by_bytes(self, digest: str, proven: Proven, items: Sequence[Item]) -> bool:
+        report, refusal, blob = self.report, self._refusal, proven.subjects[digest]
+        if blob and blob["kind"] == INGESTED_FILE and not blob["void"]:
+            report.notes.append(f"It is, byte for byte, a file of ingestion {blob['index']}.")
+            if items and len(proven.subjects) == 1:
+                report.notes.append("Its runs were not looked up. --min-level does so for each.")
+            # Ingested beside other files, or with options, it may have given other manifests.
+            if items and not refusal and all(_is_on_record(item, proven) for item in items):
+                return False
+        elif items or isinstance(refusal, Inconsistent):
+            # Anyone can get a text stored as a blob, which does not make it a record.
+            report.notes.append(_ONLY_COMPARED)
+            return False
+        if blob:
+            report.add(blob)
+        elif isinstance(refusal, TooLarge):
+            raise refusal
+        else:
+            report.fail("absent", self.files[0].name, f"The ledger holds no file {digest}.")
+            for problem in refusal.problems if refusal else ():
+                report.notes.append(f"It was not read as manifests: {problem}")
+        return True
 
     def _batches(self) -> Iterator[list[Item]]:
         items = self._items()
@@ -94,7 +106,7 @@ class _FileCheck:
 
     def _items(self) -> Iterator[Item]:
         try:
-            for reading in read([self.file]):
+            for reading in read(self.files, self.options):
                 yield from reading.items
                 self.report.notes += reading.notes
         except Refused as refusal:
@@ -117,15 +129,6 @@ class _FileCheck:
                 self._counted.add(short)
                 self.report.add(subject)
 
-    def _by_bytes(self, as_blob: Json | None) -> None:
-        if as_blob:
-            return self.report.add(as_blob)
-        if isinstance(self._refusal, TooLarge):
-            raise self._refusal
-        self.report.fail("absent", self.file.name, f"The ledger holds no file {self.digest}.")
-        for problem in self._refusal.problems if self._refusal else ():
-            self.report.notes.append(f"It was not read as manifests: {problem}")
-
     def _explain_refusal(self) -> None:
         refusal = self._refusal
         if refusal is None:
@@ -135,3 +138,17 @@ class _FileCheck:
         self.report.fail_with(CheckFailed(refusal.message, problems=refusal.problems))
         if isinstance(refusal, Inconsistent) and (items := refusal.items[:_BATCH]):
             self._compare(items, self._prove(items), refusal.printed_digest)
+
+
+def _is_on_record(item: Item, proven: Proven) -> bool:
+    digest = item.manifest.digest
+    own = proven.recorded(digest) if digest in proven.subjects else None
+    return own is not None and item.manifest.content_digest in own.contents
+
+
+def _digest_of(file: InputFile) -> str:
+    hasher = hashlib.sha256()
+    with file.open() as stream:
+        while piece := stream.read(1 << 20):
+            hasher.update(piece)
+    return "sha256:" + hasher.hexdigest()

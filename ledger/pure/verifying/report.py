@@ -21,12 +21,12 @@ FAILURES: tuple[Failure, ...] = ("mismatch", "absent", "unpinned", "unwitnessed"
 _PROVED = (
     "Each event is signed by the log key, and is in the tree of the signed checkpoint.",
     "Each statement is signed by a key that held its role, by a chain from the root key.",
-    "By the log key's signed word, no event of these streams is left out at this size.",
 )
+_WHOLE = "By {}, no event of these streams is left out at this size."
 _LIMITS = (
     "That nothing has happened since, such as a retraction or a change of the log key.",
-    "That the log key's word is true, or that others see the same log. A mirror can refute the "
-    "first, and witnesses guard the second.",
+    "That the log told the truth about where its streams end. A mirror can refute that.",
+    "That others are shown the same log, unless witnesses have cosigned it.",
     "That a number is right, or its rank. It shows who claimed it and who reran it.",
 )
 
@@ -97,6 +97,7 @@ class Report(Struct):
                 f"{len(cosigned)} of the witnesses cosigned it, not {self.demands.cosignatures}. "
                 "They may not have seen the latest events yet.",
             )
+        source = "the ledger's own index" if proven.first_hand else "the log key's signed word"
         self._basis = {
             "origin": proven.word.origin,
             "rootKey": proven.authority.root_key.vkey,
@@ -104,6 +105,7 @@ class Report(Struct):
             "time": proven.word.time,
             "scope": proven.word.scope,
             "witnesses": [{"key": key.vkey, "time": time} for key, time in cosigned.items()],
+            "proved": [*_PROVED, _WHOLE.format(source)],
         }
 
     def add(self, subject: Json) -> None:
@@ -132,7 +134,7 @@ class Report(Struct):
         if outcome in ("mismatch", "absent", "unpinned"):
             return report
         listed = self._runs or self._others
-        report |= self._basis | {"counts": self._counts, "proved": _PROVED, "limits": _LIMITS}
+        report |= self._basis | {"counts": self._counts, "limits": _LIMITS}
         return report | (listed[0] if len(listed) == 1 else {"subjects": listed})
 
     def _gate(self, run: Json) -> None:

@@ -19,7 +19,9 @@ from ledger.stored import bundles as making
 from tests.support.bundles import bundle_of, event_in, reworded, verified, without
 from tests.support.ledgers import World, fingerprint
 from tests.support.mirrors import change_log_key
+from tests.support.reruns import Lab, claim, rerun
 from tests.support.tampering import forge, signed_by
+from workers.runner.results import completion
 
 
 @pytest.fixture(scope="module")
@@ -208,6 +210,28 @@ def test_a_statement_without_its_role_is_refused(world, monkeypatch):
     body = RunRetracted(run=run, reason=digest_bytes(b"No."))
     forge(world, body, fingerprint(stranger), signed_by(world, stranger.signer, body), [b"No."])
     assert "takes the role maintainer" in refusal(world, thiefs_bundle(world, run, monkeypatch))
+
+
+def test_a_runner_whose_role_was_never_granted_is_refused(world, monkeypatch):
+    run, lab, stranger = claim(world), Lab(world), world.member()
+    world.operator.request_rerun(run)
+    job = lab.take()
+    body, blobs = completion(job, lab.reports(job))
+    forge(world, body, fingerprint(stranger), signed_by(world, stranger.signer, body), blobs)
+    assert "takes the role runner" in refusal(world, thiefs_bundle(world, run, monkeypatch))
+
+
+def test_a_verified_run_rests_on_its_runners_grant_and_fate(world):
+    run, lab = claim(world), Lab(world)
+    grant = world.size - 1
+    rerun(world, run, lab)
+    document = bundle_of(world, run)
+    assert verified(world, document)["evidence"]["level"] == "verified"
+    assert "is no runner" in refusal(world, reworded(world, without(document, grant)))
+    revocation = world.operator.revoke(lab.key, "Stolen.", since=grant)["index"]
+    document = bundle_of(world, run)
+    assert verified(world, document)["evidence"]["level"] != "verified"
+    assert "authority" in refusal(world, without(document, revocation))
 
 
 def test_a_replayed_statement_is_refused(world, monkeypatch):
