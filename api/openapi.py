@@ -95,12 +95,14 @@ def _operation(endpoint: Endpoint) -> dict[str, Any]:
 
 def _responses(endpoint: Endpoint) -> dict[int, dict[str, Any]]:
     is_read = endpoint.method == "GET"
-    failure = _content(HTML) if endpoint in PAGES else {problems.MEDIA_TYPE: {"schema": Problem}}
+    problem = {problems.MEDIA_TYPE: {"schema": Problem}}
+    failure = _content(HTML) if endpoint in PAGES else problem
     responses: dict[int, dict[str, Any]] = {
         status: {"description": meaning, "content": failure}
         | ({"headers": _RETRY_AFTER} if status in (429, 503) else {})
         for status, meaning in (_ERRORS_OF_READS if is_read else _ERRORS_OF_POSTS).items()
     }
+    responses[404]["content"] = failure | problem  # a malformed address matches no page at all
     for status, reply in endpoint.replies.items():
         responses[status] = {"description": _MEANING_OF_STATUS[status], "content": _content(reply)}
     if 201 in responses:
@@ -114,7 +116,8 @@ def _responses(endpoint: Endpoint) -> dict[int, dict[str, Any]]:
 def _body(content: Content) -> dict[str, Any]:
     if not isinstance(content, str):
         return _content(content)
-    return {content: {"schema": _FORM if content == "multipart/form-data" else _BYTES}}
+    schema = _FORM if content == "multipart/form-data" else _BYTES
+    return {media_type: {"schema": schema} for media_type in content.split()}
 
 
 def _content(content: Content) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Geometry for the plots. Horizontal places are percentages, so that text keeps its size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, repeat
@@ -86,7 +86,7 @@ def rerun_plot(rerun: Json) -> Json | None:
     if not rerun["measuredNs"] or not rerun["claimedNs"]:
         return None
     trials, claimed = rerun["outcome"]["trials"], rerun["claimedNs"]
-    reports = chain(rerun["reports"] or (), repeat({}))
+    reports: Iterable[Json] = chain(rerun["reports"] or (), repeat({}))
     samples = [_samples(trial, report) for trial, report in zip(trials, reports, strict=False)]
     band = [claimed * rerun["tolerance"][end] for end in ("fastest", "slowest")]
     times = [trial["latencyNs"] for trial in trials if trial.get("latencyNs")]

@@ -17,8 +17,10 @@ from ledger.pure.sources import read
 from ledger.stored.commands.ingest import ingest
 from ledger.stored.commands.submit import rehearse
 
+_ARCHIVE = f"{uploads.MEDIA_TYPE} application/octet-stream"  # generic tools know only the latter
 
-@post(f"{API}/ingestions", uploads.MEDIA_TYPE, {200: IngestionReceipt, 201: IngestionReceipt})
+
+@post(f"{API}/ingestions", _ARCHIVE, {200: IngestionReceipt, 201: IngestionReceipt})
 def ingest_files() -> Response:
     """Ingest files.
 
@@ -26,7 +28,7 @@ def ingest_files() -> Response:
     The server reads the files itself, and refuses them unless they give the signed Merkle root.
     """
     ledger = service().ledger
-    if request.mimetype != uploads.MEDIA_TYPE:
+    if request.mimetype not in _ARCHIVE.split():
         raise Refused(f"An ingestion is posted as {uploads.MEDIA_TYPE}. `kledger ingest` does so.")
     request.max_content_length = ledger.settings.max_upload_bytes
     upload = uploads.Upload(request.stream)

@@ -36,7 +36,7 @@ def run_page(run: str, min_size: int, at: str | None = None, cursor: str | None 
             view = now.at(size_at(now, at))
             state = states.past_state(view, digest)
             changed = changes.changes_between(now, state, current)
-        shown = {
+        shown: Json = {
             "run": state,
             "current": current,
             "changed": changed,

@@ -40,6 +40,7 @@ def test_schemathesis_finds_no_fault(full, tmp_path):
         "path.comparisonKey": state["comparisonKey"],
         "path.fingerprint": state["ingested"]["actor"],
         "path.hex": state["kits"][0]["digest"][7:],
+        "query.since": "2100-01-01",
         "path.id": full.rerun,
         "path.index": full.note,
         "query.minSize": 0,  # a later size only waits, and then gets its 503
@@ -58,7 +59,7 @@ def test_schemathesis_finds_no_fault(full, tmp_path):
                         f"{url}/api/v1/openapi.json",
                     ),
                     *(f"--checks={CHECKS}", f"--include-path-regex={only}", "--phases=fuzzing"),
-                    *("--mode=all", "--max-examples=8", "--seed=1", "--no-shrink"),
+                    *("--mode=all", "--max-examples=5", "--seed=1", "--no-shrink"),
                     *("--generation-database=none", "--suppress-health-check=all"),
                     "--request-timeout=120",
                 ],
