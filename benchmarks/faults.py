@@ -15,24 +15,31 @@ ROUNDS = 26  # each kills four of the service's processes, and PostgreSQL and Re
 
 def run(bench: Workbench) -> None:
     """Both at once, since much of the time goes on waiting."""
-    with PostgresServer() as postgres, RedisServer() as redis, ThreadPoolExecutor(2) as pool:
-        storms = [
-            pool.submit(_storm, bench, "SQLite, embedded broker"),
-            pool.submit(_storm, bench, "PostgreSQL, Redis", postgres, redis),
-        ]
-        for storm in as_completed(storms):
-            storm.result()
+    with (
+        PostgresServer() as postgres,
+        RedisServer() as redis,
+        World(bench.new_path()) as laptop,
+        World(bench.new_path(), postgres.create_database()) as server,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        storms = {
+            pool.submit(_timed, Storm(laptop, SEED)): "SQLite, embedded broker",
+            pool.submit(_timed, Storm(server, SEED, postgres, redis)): "PostgreSQL, Redis",
+        }
+        for done in as_completed(storms):
+            _report(storms[done], *done.result())
 
 
-def _storm(bench: Workbench, name: str, postgres=None, redis=None) -> None:
+def _timed(storm: Storm) -> tuple[Storm, float]:
     started = time.monotonic()
-    with World(bench.new_path(), postgres.create_database() if postgres else "") as world:
-        storm = Storm(world, SEED, postgres, redis)
-        storm.run(ROUNDS)
-        size = world.size
+    storm.run(ROUNDS)
+    return storm, time.monotonic() - started
+
+
+def _report(name: str, storm: Storm, seconds: float) -> None:
     traffic = storm.traffic
     report(f"{name}: kills", f"{storm.struck.total()}: {dict(storm.struck)}")
-    report("  events, all checked", f"{size:,}, in {time.monotonic() - started:.0f} s")
+    report("  events, all checked", f"{storm.world.size:,}, in {seconds:.0f} s")
     report("  receipts, all kept", f"{len(traffic.receipts):,}")
     report("  checkpoints seen, none in conflict", f"{len(traffic.every_checkpoint()):,}")
     report("  requests sent again", f"{traffic.failures:,}")

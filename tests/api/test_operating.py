@@ -12,7 +12,7 @@ from ledger.errors import Refused
 from ledger.settings import Settings
 from ledger.stored.home import Home
 from ledger.stored.json_logging import JsonFormatter
-from tests.support import mirrors
+from tests.support import mirrors, reruns
 from tests.support.deployment import metrics_of
 from tests.support.ledgers import World
 from tests.support.servers import RedisServer
@@ -61,6 +61,24 @@ def test_metrics_follow_the_ledger(world, web):
     assert after["kledger_log_size"] == world.size
     assert after[f'kledger_witness_age_seconds{{witness="{heard.key.name}"}}'] < 3600
     assert after[f'kledger_witness_age_seconds{{witness="{silent.key.name}"}}'] == math.inf
+
+
+def test_metrics_count_reruns_and_expired_leases(world):
+    http, run = world.public_app().test_client(), reruns.claim(world)
+
+    def counts():
+        metrics = metrics_of(http.get("/metrics").text)
+        depths = (f'rerun_queue_depth{{state="{state}"}}' for state in ("requested", "leased"))
+        return [metrics[f"kledger_{name}"] for name in (*depths, "lease_expiries_total")]
+
+    lab = reruns.Lab(world)
+    world.operator.request_rerun(run)
+    assert counts() == [1, 0, 0]
+    lab.take()
+    assert counts() == [0, 1, 0]
+    reruns.advance(world, world.settings.lease_seconds + 1)
+    reruns.sweep(world)
+    assert counts() == [1, 0, 1]
 
 
 def test_probes_tell_of_outages(tmp_path, postgres_server, postgres_url):

@@ -1,4 +1,4 @@
-"""A writer that hangs with the log's lock, and the requests that gather behind it."""
+"""The log's lock: what it sets, a writer that hangs with it, and the requests behind that one."""
 
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -7,7 +7,7 @@ import pytest
 
 from ledger.errors import Unavailable
 from ledger.stored import locks
-from ledger.stored.database import Lock
+from ledger.stored.database import Database, Lock
 from tests.support.deployment import Deployment
 from tests.support.ledgers import World
 from tests.support.servers import PATIENCE_S
@@ -34,6 +34,17 @@ def test_postgresql_takes_the_lock_from_a_silent_writer(tmp_path, postgres_url, 
             silent.exec_driver_sql("SELECT 1")
         assert_kept(world, [receipt])
         world.assert_sound()
+
+
+@pytest.mark.parametrize(("default", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_postgresql_commits_are_never_asynchronous(postgres_server, postgres_url, default, used):
+    database = Database(postgres_url)
+    postgres_server.execute(
+        f"ALTER DATABASE {database.url.database} SET synchronous_commit={default}"
+    )
+    with database.writing(Lock.LOG) as connection:
+        assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used
+    database.close()
 
 
 def test_overload_is_refused_and_a_shutdown_finishes_what_was_taken(any_world):
