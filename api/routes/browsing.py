@@ -31,6 +31,14 @@ def show_details(run: str, min_size: int, at: str | None = None) -> Json:
         return details.run_details(view.at(size_at(view, at)) if at else view, digest)
 
 
+@get(f"{API}/runs/<path:run>/kits", schemas.KitPage, ReadQuery)
+def list_kits(run: str, min_size: int) -> Json:
+    """The kits that a run was given, and who approved or rejected each."""
+    with projected(min_size) as view:
+        (state,) = states.stored_states(view, [resolve_run(view, run)[0]]).values()
+        return {"items": state["kits"], "next": None, "asOf": view.size}
+
+
 @get(f"{API}/runs/<path:run>/citation", schemas.Citation, RunQuery)
 def show_citation(run: str, min_size: int, at: str | None = None) -> Json:
     """How to cite a run, as text and as BibTeX."""

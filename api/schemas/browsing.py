@@ -17,6 +17,7 @@ from api.schemas.common import (
     text,
     whole,
 )
+from api.schemas.reruns import Kit
 from api.schemas.runs import RunSummary, SourceClaim
 from ledger.stored.queries.news import KINDS
 
@@ -60,6 +61,10 @@ class RunDetails(Schema):
     implementation = mapping(null=True)
     artifacts = many(Artifact)
     asOf = whole(_AS_OF)
+
+
+class KitPage(Page):
+    items = many(Kit)
 
 
 class Citation(Schema):

@@ -14,6 +14,9 @@ class BrowsingCalls(Connection):
         """A run's operation, workload and implementation manifests, and its artifacts."""
         return self._get(f"/runs/{segment(run)}/details", at=at)
 
+    def kits(self, run: str) -> list[Json]:
+        return list(self._pages(f"/runs/{segment(run)}/kits"))
+
     def citation(self, run: str, *, at: int | str | None = None) -> Json:
         return self._get(f"/runs/{segment(run)}/citation", at=at)
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from api.routing import ENDPOINTS
 from kledger import NotFound, Refused
 from tests.support import manifests, reruns
 from tests.support.pages import serving_manifest
@@ -26,6 +27,15 @@ def test_details_tell_held_artifacts_from_named_and_erased_ones(world):
         artifact["role"]: artifact["status"] for artifact in client.details(other)["artifacts"]
     }
     assert cited["log"] == "named"
+
+
+def test_whatever_is_posted_to_a_run_can_be_listed_there(world):
+    """Otherwise a GET would take the rest of the path for part of an external id."""
+    run = reruns.claim(world)
+    rules = [e.rule for e in ENDPOINTS if e.method == "POST" and "<path:run>" in e.rule]
+    replies = [world.app.test_client().get(rule.replace("<path:run>", run)) for rule in rules]
+    assert {reply.status_code for reply in replies} == {200}
+    assert [kit["inUse"] for kit in world.operator.kits(run)] == [True]
 
 
 def test_a_citation_pins_the_state_and_warns_of_a_retraction(world):

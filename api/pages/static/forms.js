@@ -1,16 +1,8 @@
 // The forms of a run's page: each signs one statement, and shows the equivalent command.
+import { call } from "./requests.js";
 import { createKey, hex, registration, sign, storedKey } from "./signing.js";
 
 const EXPONENT_OF_UNIT = { ns: 0, us: 3, µs: 3, μs: 3, ms: 6, s: 9 };
-
-async function call(address, body) {
-  const headers = { "Content-Type": "application/json" };
-  const response = await fetch(address, body && { method: "POST", headers, body: JSON.stringify(body) });
-  const reply = await response.json().catch(() => ({}));
-  if (response.ok) return reply;
-  const error = new Error(reply.detail ?? `The server answered HTTP ${response.status}.`);
-  throw Object.assign(error, { code: reply.code });
-}
 
 /** What the ledger knows of the key, or null if it is not registered. */
 async function holderOf(key, form) {
@@ -68,8 +60,7 @@ async function publish(form) {
   if (!(await holderOf(key, form))) {
     await call(keys, await registration(key, origin, form.elements.name.value.trim()));
   }
-  const subject = ["run", run.replace("sha256:", "")];
-  const receipt = await call(address, await sign(key, origin, predicate, subject, predicateOf(form)));
+  const receipt = await call(address, await sign(key, origin, predicate, { run }, predicateOf(form)));
   const anchor = predicate === "rerun-request" ? "reruns" : `note-${receipt.index}`;
   location.assign(`${page}?minSize=${receipt.index + 1}#${anchor}`);
 }

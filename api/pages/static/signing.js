@@ -51,12 +51,15 @@ export async function createKey(origin) {
   return storedKey(origin);
 }
 
-/** A DSSE envelope around an in-toto statement. `subject` is a name and a SHA-256 in hex. */
-export async function sign(key, origin, kind, [name, digest], predicate) {
+/** A DSSE envelope around an in-toto statement. `subjects` are digests by name, in order. */
+export async function sign(key, origin, kind, subjects, predicate) {
   const payload = utf8(
     JSON.stringify({
       _type: "https://in-toto.io/Statement/v1",
-      subject: [{ name, digest: { sha256: digest } }],
+      subject: Object.entries(subjects).map(([name, digest]) => ({
+        name,
+        digest: { sha256: digest.replace("sha256:", "") },
+      })),
       predicateType: `urn:kernel-ledger:${kind}:v1`,
       predicate: { ...predicate, ledger: origin, issuedAt: new Date().toISOString() },
     }),
@@ -71,8 +74,8 @@ export async function sign(key, origin, kind, [name, digest], predicate) {
 }
 
 export async function registration(key, origin, name) {
-  const subject = ["ledger", hex(await sha256(utf8(origin)))];
-  const envelope = await sign(key, origin, "key-registration", subject, {
+  const ledger = hex(await sha256(utf8(origin)));
+  const envelope = await sign(key, origin, "key-registration", { ledger }, {
     publicKey: key.openssh,
     name: `sha256:${hex(await sha256(utf8(name)))}`,
     browser: true,

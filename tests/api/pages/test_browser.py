@@ -91,6 +91,12 @@ def test_signing_a_note_a_report_and_a_rerun_request_with_one_key(writer, world)
     (note,), (report,), (rerun,) = state["attestations"], state["reports"], state["reruns"]
     assert (note["note"], note["observedNs"], note["signer"]["browser"]) == (MARKUP, 8120, True)
     assert note["actor"] == report["actor"] == rerun["requested"]["actor"]
+    withdraw = writer.find(f"#note-{report['index']} button")
+    writer.until(withdraw.is_displayed)
+    withdraw.click()
+    writer.driver.switch_to.alert.accept()
+    writer.sees("withdrawn", "#timeline")
+    assert world.operator.run(run)["noteCounts"] == {"reproduced": 1}
     with pytest.raises(Refused, match="browser"):
         world.operator.grant(note["actor"], "ingester")
     world.assert_sound()
