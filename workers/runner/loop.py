@@ -9,7 +9,7 @@ from keys.dsse import Envelope
 from keys.ed25519 import Signer
 from ledger.errors import LedgerError, NotFound, Refused, Unavailable
 from ledger.pure.events.results import RerunCompleted, RunnerReport
-from ledger.pure.reruns.messages import Announcement, Job
+from ledger.pure.reruns.messages import STOPPED, Announcement, Job
 from ledger.pure.statements import parse_statement
 from workers.harness import Cancelled
 from workers.harness.drift import Health
@@ -61,7 +61,7 @@ class Runner:
                 while not stop():
                     self._step()
             finally:
-                self._pulse.announce("it has stopped")
+                self._pulse.announce(STOPPED)
 
     def _find_ledger(self) -> str:
         told = False
@@ -126,7 +126,7 @@ class Runner:
 
     def _give_back(self, job: Job) -> None:
         """One try, so that another runner need not wait for the lease to expire."""
-        self._pulse.announce("it has stopped")
+        self._pulse.announce(STOPPED)
         statement = failure(job, "runner-stopped", "The runner was stopped during the job.")
         with suppress(LedgerError):
             self._connect().submit(signed(statement, self._signer, self._origin))

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 import msgspec
@@ -34,6 +34,7 @@ class Pulse:
         self._trouble: str | None = None
         self._thread = threading.Thread(target=self._run, name="pulse", daemon=True)
         self._heard = False
+        self._issued = datetime.min.replace(tzinfo=UTC)
         self.job: Job | None = None
         self.refusal: Exception | None = None  # after which this runner is heard no more
 
@@ -84,8 +85,11 @@ class Pulse:
                 working[1].set()
 
     def _exchange(self) -> Job | None:
-        said = Heartbeat(self._origin, format_instant(datetime.now(UTC)), self._announcement)
+        # The ledger takes one that is no later than the last for a replay.
+        issued = max(datetime.now(UTC), self._issued + timedelta(milliseconds=1))
+        said = Heartbeat(self._origin, format_instant(issued), self._announcement)
         reply = self._connect().heartbeat(sign_heartbeat(said, self._signer))
+        self._issued = issued
         try:
             return msgspec.convert(reply["job"], Job) if reply.get("job") else None
         except msgspec.ValidationError as error:

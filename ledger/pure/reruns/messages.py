@@ -20,6 +20,7 @@ from ledger.pure.shapes import Digest, Index, Shape
 PAYLOAD_TYPE = "application/vnd.kernel-ledger.heartbeat+json"
 MAX_REPORT_BYTES = 8 << 20  # of a request that carries a result
 MAX_KIT_REQUEST_BYTES = 32 << 20
+STOPPED = "it has stopped"  # a runner's last `unfit`
 
 
 class Announcement(Shape, frozen=True):

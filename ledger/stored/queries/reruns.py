@@ -77,7 +77,7 @@ def list_runners(view: LogView, settings: Settings, now: datetime) -> Json:
     for key in keys:
         grant, runner = authority.standing(key).grant_at(Role.RUNNER, view.size), heard.get(key)
         said = runner.announcement if runner else None
-        if runner is None or runner.silent_for > silence_allowed(settings):
+        if runner is None or not runner.is_present(silence_allowed(settings)):
             status = "offline"
         else:
             status = "busy" if key in jobs else "unfit" if runner.announcement.unfit else "idle"

@@ -1,11 +1,18 @@
 """Leases reruns to runners, and takes leases back. Only a worker calls this, never a replay."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from ledger.pure.authority import Role
-from ledger.pure.events.reruns import ExpiryCause, RerunExpired, RerunLeased, RerunStep
+from ledger.pure.events.reruns import (
+    ExpiryCause,
+    Rerun,
+    RerunExpired,
+    RerunLeased,
+    RerunStep,
+    reruns_of,
+)
 from ledger.pure.runs import read_run
 from ledger.pure.times import format_instant, parse_instant
 from ledger.settings import Settings
@@ -14,7 +21,10 @@ from ledger.stored.log.view import LogView
 from ledger.stored.log.writer import Log
 from ledger.stored.reruns.matching import Matcher
 from ledger.stored.reruns.presence import Runner, known_runners, silence_allowed
-from ledger.stored.reruns.queue import leased_reruns, open_reruns
+from ledger.stored.reruns.queue import last_queueing, leased_reruns, open_reruns
+
+# For what else can let a waiting rerun go, such as a new kit.
+_LOOK_AGAIN_SECONDS = 10
 
 
 class Dispatcher:
@@ -25,26 +35,41 @@ class Dispatcher:
         # When each lease was first found with a silent runner. Silence counts only while the
         # ledger is up to hear it, so an outage or a lost table takes no lease away.
         self._suspected: dict[str, datetime] = {}
+        self._fruitless: object = None
 
     def sweep(self) -> int:
         """Returns how many events it appended."""
         try:
             with self._log.view() as view:
                 now = self._log.clock()
-                if not self._expiries(view, now) and not next(self._leases(view, now), None):
-                    return 0
-            return self._log.run(self._append)
+                planned = [*self._expiries(view, now), *self._plan(view, now)]
+            return self._log.run(lambda batch: self._append(batch, planned)) if planned else 0
         except Exception:
             self._suspected = {}
             raise
 
-    def _append(self, batch: Batch) -> int:
+    def _plan(self, view: LogView, now: datetime) -> list[RerunLeased]:
+        """A long queue that no free runner fits is not read again at each sweep."""
+        matcher = Matcher(view, self._settings, now, leased_reruns(view))
+        free = [(runner.key, runner.announcement) for runner in matcher.free_runners()]
+        if not free:
+            return []
+        situation = free, last_queueing(view), now.timestamp() // _LOOK_AGAIN_SECONDS
+        if situation == self._fruitless:
+            return []
+        leases = list(self._leases(view, now, matcher, open_reruns(view)))
+        self._fruitless = None if leases else situation
+        return leases
+
+    def _append(self, batch: Batch, planned: Sequence[RerunStep]) -> int:
+        """The plan only says which reruns to look at, so that the lock is held briefly."""
         start, actor = batch.size, batch.authority.log_key.public.fingerprint
-        step: RerunStep
-        for step in self._expiries(batch, batch.now):
-            batch.append(step, actor)
-        for step in self._leases(batch, batch.now):
-            batch.append(step, actor)
+        for expiry in self._expiries(batch, batch.now):
+            batch.append(expiry, actor)
+        matcher = Matcher(batch, self._settings, batch.now, leased_reruns(batch))
+        reruns = [reruns_of(batch, step.run)[step.rerun] for step in planned]
+        for lease in self._leases(batch, batch.now, matcher, reruns):
+            batch.append(lease, actor)
         return batch.size - start
 
     def _expiries(self, view: LogView, now: datetime) -> list[RerunExpired]:
@@ -70,10 +95,11 @@ class Dispatcher:
             found.append(RerunExpired(lease.run, lease.rerun, lease.attempt, cause))
         return found
 
-    def _leases(self, view: LogView, now: datetime) -> Iterator[RerunLeased]:
-        matcher = Matcher(view, self._settings, now, leased_reruns(view))
-        for rerun in open_reruns(view) if matcher.has_free_runner() else ():
-            if rerun.lease:
+    def _leases(
+        self, view: LogView, now: datetime, matcher: Matcher, reruns: Sequence[Rerun]
+    ) -> Iterator[RerunLeased]:
+        for rerun in reruns:
+            if rerun.state != "requested":
                 continue
             run = read_run(view, rerun.run)
             runner = matcher.match(run, rerun)
@@ -90,7 +116,7 @@ class Dispatcher:
                     self._expiry(view, now),
                     last=attempt >= self._settings.rerun_attempts,
                 )
-                if not matcher.has_free_runner():
+                if not matcher.free_runners():
                     return
 
     def _expiry(self, view: LogView, now: datetime) -> str:

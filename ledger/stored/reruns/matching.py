@@ -24,13 +24,13 @@ class Matcher:
         self._view = view
         # Stricter than for keeping a lease, since a lease to a dead runner wastes an attempt.
         recent = silence_allowed(settings) / 2
-        self.present = [r for r in known_runners(view, now).values() if r.silent_for <= recent]
+        self._present = [r for r in known_runners(view, now).values() if r.is_present(recent)]
         self.busy = {rerun.lease.body.runner for rerun in leased if rerun.lease}
         budget = daily_budget(view)
         self._spent = budget is not None and device_seconds(view, now) >= budget
 
-    def has_free_runner(self) -> bool:
-        return not self._spent and any(map(self._is_free, self.present))
+    def free_runners(self) -> list[Runner]:
+        return [] if self._spent else list(filter(self._is_free, self._present))
 
     def match(self, run: Run, rerun: Rerun) -> Runner | str:
         """The best runner, or a phrase that says what is waited for."""
@@ -40,7 +40,7 @@ class Matcher:
         wanted = f"a runner with {needs.hardware}"
         runners = [
             runner
-            for runner in self.present
+            for runner in self._present
             if same_product(needs.hardware or "", runner.announcement.device.product)
         ]
         if not runners:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ledger.errors import Refused
 from ledger.pure.authority import Role
 from ledger.pure.events import SignedBody
-from ledger.pure.reruns.messages import Announcement, Heartbeat
+from ledger.pure.reruns.messages import STOPPED, Announcement, Heartbeat
 from ledger.pure.times import format_instant, parse_instant
 from ledger.settings import Settings
 from ledger.stored.database import Lock, Text, insert_rows
@@ -37,6 +37,9 @@ class Runner:
     announcement: Announcement
     seen: str
     silent_for: timedelta
+
+    def is_present(self, within: timedelta) -> bool:
+        return self.silent_for <= within and self.announcement.unfit != STOPPED
 
 
 def silence_allowed(settings: Settings) -> timedelta:

@@ -15,12 +15,14 @@ from ledger.pure.events import AnyEvent
 from ledger.pure.events.reruns import (
     OPEN,
     Rerun,
+    RerunExpired,
     RerunLeased,
     RerunRequested,
     RerunStep,
     State,
     reruns_of,
 )
+from ledger.pure.events.results import RerunFailed
 from ledger.pure.reruns.messages import Job
 from ledger.pure.runs import claim_of, read_run
 from ledger.pure.times import format_instant, parse_instant
@@ -40,6 +42,13 @@ def open_reruns(view: LogView) -> list[Rerun]:
 
 def leased_reruns(view: LogView) -> list[Rerun]:
     return _in_states(view, ("leased",), RerunLeased.TYPE)
+
+
+def last_queueing(view: LogView) -> list[int | None]:
+    """Changes whenever a rerun joins the queue, or returns to it."""
+    kinds = (RerunRequested.TYPE, RerunExpired.TYPE, RerunFailed.TYPE)
+    latest = sa.select(sa.func.max(events.c.idx))
+    return [view.connection.scalar(latest.where(events.c.type == kind)) for kind in kinds]
 
 
 def job_of(view: LogView, runner: str) -> Job | None:

@@ -7,6 +7,7 @@ from enum import StrEnum
 import pytest
 
 from ledger.errors import Conflict, Forbidden, Unavailable
+from ledger.pure.kits import kit_parts
 from tests.support import inputs
 from tests.support.reruns import Lab, claim, report, sweep, until
 from workers import harness
@@ -106,7 +107,7 @@ def test_it_measures_the_leased_kit_until_the_verdict_is_settled(bench, times, v
         found = bench.ending()
     assert found["verdict"] == verdict
     assert [trial["latencyNs"] for trial in found["outcome"]["trials"]] == times
-    assert bench.world.operator.runners()[0]["unfit"] == "it has stopped"
+    assert bench.world.operator.runners()[0]["status"] == "offline"
 
 
 @pytest.mark.parametrize(
@@ -122,6 +123,16 @@ def test_a_failure_of_the_host_or_kit_is_not_held_against_the_kernel(bench, erro
     assert (found["state"], found["attempts"], found["verdict"]) == ("failed", attempts, None)
     assert error.message in found["detail"]
     assert not bench.world.operator.run(bench.run)["disputed"]
+
+
+def test_an_erased_kit_ends_the_rerun(bench):
+    client = bench.world.operator
+    parts = kit_parts(client.kit_of(bench.run).digest, client.blob)
+    client.erase(parts["solution.json"], "It holds a secret.")
+    with bench.running(bench.taking(2500)):
+        found = bench.ending()
+    assert (found["state"], found["attempts"]) == ("failed", 1)
+    assert "erased-kit" in found["detail"]
 
 
 def test_a_result_outlasts_an_outage_and_a_restart(bench):

@@ -118,6 +118,22 @@ def test_racing_dispatchers_lease_each_rerun_and_runner_once(any_world):
     assert sorted(lab.beat().id for lab in labs) == ids[:3]
 
 
+def test_a_queue_that_nobody_fits_holds_up_no_other_rerun(world):
+    lab, dispatcher = Lab(world), Dispatcher(world.log, world.settings)
+    world.operator.request_rerun(claim(world, hardware="B200"))
+    lab.beat()
+    assert [dispatcher.sweep(), dispatcher.sweep()] == [0, 0]
+    world.operator.request_rerun(claim(world))
+    for attempt in (1, 2):
+        lab.beat()
+        assert (dispatcher.sweep(), lab.beat().attempt) == (1, attempt)
+        lab.fail(lab.beat())
+    lab.beat(unfit="Enough.")
+    assert dispatcher.sweep() == 0
+    Lab(world, product="NVIDIA B200").beat()
+    assert dispatcher.sweep() == 1
+
+
 def test_a_runner_that_could_replicate_is_preferred(world):
     run, labs = claim(world), sorted([Lab(world, "A"), Lab(world, "B")], key=lambda lab: lab.key)
     rerun(world, run, labs[0])
