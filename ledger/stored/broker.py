@@ -29,6 +29,7 @@ def celery_app(home: Home) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # or it warns at each loss
         **_transport(home),
     )
     return app
