@@ -80,6 +80,7 @@ class Lab:
     def __init__(self, world, operator="A lab", product=H100, device_id=None, kind="cuda"):
         self.world = world
         self.client = world.member("runner", name="A runner", operator=operator)
+        self.client.verify_receipts = False  # which is slow, and tested elsewhere
         self.key = fingerprint(self.client)
         self.device = Device(kind, product, device_id or f"GPU-{secrets.token_hex(8)}")
         self.announcement = Announcement(self.device, ("pytorch",), sandboxed=True)

@@ -56,6 +56,7 @@ PATHS = [
 
 
 def test_every_path(any_world):
+    any_world.operator.verify_receipts = False  # for speed
     lab = Lab(any_world)
     for number, (steps, state, refused) in enumerate(PATHS):
         scene = Scene(any_world, lab, claim(any_world, 2000 + number))

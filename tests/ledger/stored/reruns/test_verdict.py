@@ -126,6 +126,7 @@ def test_the_function(name):
 
 
 def test_signed_results_give_the_same_verdicts_levels_and_disputes(any_world):
+    any_world.operator.verify_receipts = False  # for speed
     labs = {d.kind: Lab(any_world, product=d.product, kind=d.kind) for d in (GPU, CPU)}
     for number, (name, case) in enumerate(CASES.items()):
         reports, expected, _, _, timer, hardware = unpacked(*case)
