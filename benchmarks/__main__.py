@@ -10,14 +10,14 @@ import click
 
 from benchmarks.workbench import Workbench
 
-USUAL = ("commands", "appends", "proofs", "requests", "lag", "shapes", "growth")
+USUAL = ("commands", "appends", "proofs", "requests", "lag", "stalls", "shapes", "growth")
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*USUAL, "million"]))
+@click.argument("names", nargs=-1, type=click.Choice([*USUAL, "million", "faults"]))
 @click.option("--rounds", default=5, show_default=True, help="Of each side of a comparison.")
 def main(names: tuple[str, ...], rounds: int) -> None:
-    """Run the named benchmarks, or all but `million`."""
+    """Run the named benchmarks, or all but `million` and `faults`."""
     for name in [name for name in os.environ if name.startswith("KLEDGER_")]:
         del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="kledger-bench-") as folder:
