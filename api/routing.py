@@ -39,6 +39,13 @@ class Endpoint:
         declared = self.query.fields if self.query else {}
         return {name for name, kind in declared.items() if isinstance(kind, fields.List)}
 
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        return validated(self.query, {}) if self.query else {}
+
+    def _validated(self, given: dict[str, Any]) -> dict[str, Any]:
+        return validated(self.query, given) if given and self.query else self._defaults
+
     def serve(self, **path: Any) -> Response:
         if "\0" in request.path or any(
             "\0" in value for _, value in request.args.items(multi=True)
@@ -48,7 +55,7 @@ class Endpoint:
         given: dict[str, Any] = {name: value for name, value in request.args.items() if value}
         for name in self._repeatable & request.args.keys():
             given[name] = list(filter(None, request.args.getlist(name)))
-        result = self.view(**path, **(validated(self.query, given) if self.query else {}))
+        result = self.view(**path, **self._validated(given))
         return result if isinstance(result, Response) else json_response(result)
 
 

@@ -28,8 +28,7 @@ def run(bench: Workbench) -> None:
         (prepared,) = prepare_all(collect([str(bench.export)], None), Options(), spool, print)
         records = [pair for block in prepared.blocks() for pair in block]
         for size, number in ((500, 5000), (1, 1000)):
-            # The last records are runs, the largest manifests.
-            start = len(records) - 722 - number
+            start = (len(records) - number) // 2  # runs, with their workloads and kernels
             chosen = records[start : start + number]
             compare(
                 f"appends, {size} a commit",

@@ -2,6 +2,7 @@
 
 import os
 import random
+from functools import partial
 
 from pymerkle import SqliteTree
 
@@ -25,11 +26,9 @@ def run(bench: Workbench) -> None:
         insert_rows(connection, nodes, [(node_id(*node), value) for *node, value in made])
     indices, memo = random.Random(0).sample(range(SIZE), 1000), Memo()
 
-    def prove(index: int) -> list[bytes]:
-        with database.reading() as connection:  # a transaction each, as a request has
-            return merkle.inclusion_proof(index, SIZE, LogView(connection, memo, SIZE).fetch_nodes)
-
-    with SqliteTree(str(bench.new_path())) as tree:
+    with SqliteTree(str(bench.new_path())) as tree, database.reading() as connection:
+        fetch = LogView(connection, memo, SIZE).fetch_nodes  # reads the table for every proof
+        prove = partial(merkle.inclusion_proof, size=SIZE, fetch=fetch)
         tree.append_entries(entries)
         if tree.get_state() != frontier.root():
             raise AssertionError("The two trees differ.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ledger.pure.canonical import canonical
@@ -179,5 +180,6 @@ def _words(title: str) -> list[str]:
     return [word for word in re.sub(r"\A[0-9]+_", "", title).split("_") if word]
 
 
+@lru_cache(maxsize=4096)
 def _folded(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower())).lstrip("0123456789") or name

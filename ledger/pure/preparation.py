@@ -13,21 +13,20 @@ from ledger.errors import Refused, Unavailable
 from ledger.forking import can_fork, forked
 from ledger.pure.canonical import canonical
 from ledger.pure.events.ingestion import RUN_KIND, IngestionAccepted, Record
-from ledger.pure.manifests import KINDS
-from ledger.pure.manifests.facts import facts_of
+from ledger.pure.manifests.facts import ImplementationFacts, RunFacts, WorkloadFacts, facts_of
 from ledger.pure.merkle import leaf_hash, root_of
 from ledger.pure.packing import Packed, pack, pack_file
 from ledger.pure.receipts import Receipt
 from ledger.pure.sources import InputFile, Item, Options, Reading, read
 
-BLOCK_RECORDS = 500
+BLOCK_RECORDS = 750
 _BLOCK_BYTES = 8 << 20
 _WORTH_A_FORK_BYTES = 1 << 20
 
 Block = list[tuple[Record, list[Packed]]]
 _Span = tuple[int, int]
 
-_decode_block = msgspec.msgpack.Decoder(Block).decode
+_decode_record = msgspec.msgpack.Decoder(tuple[Record, list[Packed]]).decode
 _decode_blobs = msgspec.msgpack.Decoder(list[Packed]).decode
 
 
@@ -36,6 +35,7 @@ class Spool:
 
     def __enter__(self) -> Self:
         self._file = tempfile.SpooledTemporaryFile(max_size=_BLOCK_BYTES)
+        self._end = 0
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -43,9 +43,13 @@ class Spool:
 
     def put(self, value: object) -> _Span:
         try:
-            return self._file.seek(0, 2), self._file.write(msgspec.msgpack.encode(value))
+            if self._file.tell() != self._end:  # a needless seek would flush the buffer
+                self._file.seek(self._end)
+            start, size = self._end, self._file.write(msgspec.msgpack.encode(value))
         except OSError as error:
             raise Unavailable(f"Cannot write a temporary file: {error.strerror}.") from None
+        self._end += size
+        return start, size
 
     def get(self, span: _Span) -> bytes:
         self._file.seek(span[0])
@@ -61,41 +65,54 @@ class Prepared:
     runs: list[str]  # kernel runs, in input order
     _spool: Spool
     _blobs: _Span
-    _blocks: list[_Span]
+    _records: list[_Span]
 
     def blobs(self) -> list[Packed]:
         """Those that `body` names."""
         return _decode_blobs(self._spool.get(self._blobs))
 
     def blocks(self) -> Iterator[Block]:
-        """The records in inventory order, which puts a manifest after those it refers to."""
-        return (_decode_block(self._spool.get(span)) for span in self._blocks)
+        """The records in inventory order, as many at a time as one commit should take."""
+        block, size = Block(), 0
+        for span in self._records:
+            block.append(_decode_record(self._spool.get(span)))
+            size += span[1]
+            if len(block) == BLOCK_RECORDS or size > _BLOCK_BYTES:
+                yield block
+                block, size = Block(), 0
+        if block:
+            yield block
 
 
-class _Shelf:
-    """The records of one kind."""
+class _Inventory:
+    """Distinct records by leaf hash, and the order to append them in."""
 
     def __init__(self, spool: Spool) -> None:
-        self.leaves: dict[bytes, None] = {}
-        self.spans: list[_Span] = []
+        self.spans: dict[bytes, _Span] = {}
         self._spool = spool
-        self._block: Block = []
-        self._bytes = 0
+        self._first: list[bytes] = []
+        self._parts: dict[str, list[bytes]] = {}  # workloads and implementations, by digest
+        self._runs: list[tuple[bytes, str, str]] = []
 
     def add(self, record: Record, item: Item) -> None:
         leaf = leaf_hash(record.leaf())
-        if leaf not in self.leaves:
-            self.leaves[leaf] = None
-            blobs = [item.manifest.content, *item.artifacts.values()]
-            self._block.append((record, list(map(pack, blobs))))
-            self._bytes += sum(map(len, blobs))
-            if len(self._block) == BLOCK_RECORDS or self._bytes > _BLOCK_BYTES:
-                self.flush()
+        if leaf in self.spans:
+            return
+        blobs = [item.manifest.content, *item.artifacts.values()]
+        self.spans[leaf] = self._spool.put((record, list(map(pack, blobs))))
+        if isinstance(facts := record.facts, RunFacts):
+            self._runs.append((leaf, facts.workload, facts.implementation))
+        elif isinstance(facts, WorkloadFacts | ImplementationFacts):
+            self._parts.setdefault(record.digest, []).append(leaf)
+        else:
+            self._first.append(leaf)
 
-    def flush(self) -> None:
-        if self._block:
-            self.spans.append(self._spool.put(self._block))
-        self._block, self._bytes = [], 0
+    def leaves(self) -> list[bytes]:
+        """Each run just after what it refers to, so that it is projected once, and early."""
+        ordered, parts = list(self._first), dict(self._parts)
+        for leaf, workload, implementation in self._runs:
+            ordered += [*parts.pop(workload, ()), *parts.pop(implementation, ()), leaf]
+        return ordered + [leaf for unused in parts.values() for leaf in unused]
 
 
 def reader_options(**given: str | None) -> Options:
@@ -127,19 +144,17 @@ def prepare(
     spool: Spool,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Prepared:
-    shelves = {kind: _Shelf(spool) for kind in KINDS}
+    found = _Inventory(spool)
     runs: dict[str, None] = {}
     contents: set[bytes] = set()
     for item in _read_ahead(reading):
         record = _record(item)
-        shelves[record.kind].add(record, item)
+        found.add(record, item)
         contents.update(bytes.fromhex(blob[7:]) for blob in (record.content, *record.artifacts))
         if record.kind == RUN_KIND:
             runs[record.digest] = None
         progress(1)
-    for shelf in shelves.values():
-        shelf.flush()
-    leaves = [leaf for shelf in shelves.values() for leaf in shelf.leaves]
+    leaves = found.leaves()
     if not leaves:
         raise Refused(f"{reading.files[0].name} holds no manifest. {' '.join(reading.notes[:5])}")
     files = []
@@ -159,8 +174,7 @@ def prepare(
         options=msgspec.to_builtins(options),
     )
     blobs = spool.put([*files, names, inventory, held])
-    blocks = [span for shelf in shelves.values() for span in shelf.spans]
-    return Prepared(reading, body, list(runs), spool, blobs, blocks)
+    return Prepared(reading, body, list(runs), spool, blobs, [found.spans[leaf] for leaf in leaves])
 
 
 def _read_ahead(reading: Reading) -> Iterator[Item]:

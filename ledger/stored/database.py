@@ -24,7 +24,7 @@ Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _PARAMETERS_PER_QUERY = 2000
 _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
-    "synchronous = FULL",  # a receipt means durable
+    "synchronous = FULL",
     "secure_delete = ON",  # erased blobs must not linger in free pages
     "cache_size = -32768",
     "wal_autocheckpoint = 8000",  # pages: index pages that many commits rewrite are copied once
@@ -63,8 +63,7 @@ class Database:
         """One snapshot: nothing that commits meanwhile is seen."""
         with self._explained(), self.engine.connect() as connection:
             if self.is_sqlite:
-                driver: Any = connection.connection.driver_connection
-                driver.execute("BEGIN")  # the pool rolls it back
+                _driver(connection).execute("BEGIN")  # the pool rolls it back
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
@@ -77,6 +76,9 @@ class Database:
         """
         with self._explained(), self._file_lock(), self.engine.begin() as connection:
             if self.is_sqlite:
+                # A receipt means durable. A power cut may take projections back: they catch up.
+                flush = "NORMAL" if lock is Lock.PROJECTIONS else "FULL"
+                _driver(connection).execute(f"PRAGMA synchronous = {flush}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(lock_statement(lock.value, patient))
@@ -99,7 +101,7 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except SQLAlchemyError as error:
+        except (SQLAlchemyError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             detail = str(cause).partition("\n")[0][:300]
             if getattr(cause, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
@@ -137,6 +139,10 @@ def in_groups(values: Sequence[T], size: int = _PARAMETERS_PER_QUERY) -> Iterato
 def starts_with(column: sa.ColumnElement[str], prefix: str) -> sa.ColumnElement[bool]:
     """As LIKE 'prefix%', but as a range, which both databases answer from an index."""
     return sa.and_(column >= prefix, column < prefix + "\U0010ffff")
+
+
+def _driver(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
 
 
 def _parse_url(text: str) -> sa.URL:

@@ -38,6 +38,18 @@ def _in_json_list(element: among, compiler: SQLCompiler, **options: Any) -> str:
     return f"{column} IN (SELECT value FROM json_each({values}))"
 
 
+class spaced(FunctionElement[str]):
+    """A group's texts between spaces. SQLAlchemy's `aggregate_strings` cannot be precompiled."""
+
+    inherit_cache = True
+
+
+@compiles(spaced)
+def _joined(element: spaced, compiler: SQLCompiler, **options: Any) -> str:
+    function = "group_concat" if compiler.dialect.name == "sqlite" else "string_agg"
+    return f"{function}({compiler.process(element.clauses, **options)}, ' ')"
+
+
 class Query:
     """For columns that the driver returns as they are wanted: text, numbers and bytes."""
 

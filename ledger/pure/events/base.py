@@ -109,10 +109,10 @@ class Event(msgspec.Struct, Generic[B], frozen=True):
         """As a trail marks it. Some events keep their effect even though they do not count."""
         return not self.counts(authority) and not self.body.outlasts_theft(self.actor)
 
-    def lookup_keys(self) -> list[str]:
-        """Every key under which the store indexes this event."""
+    def lookup_keys(self, once: str | None = None) -> list[str]:
+        """Every key under which the store indexes this event. `once` is its identity, if known."""
         keys = [*self.streams, *map(streams.mentions, dict.fromkeys(self.blobs()))]
-        once = identity(self.body, self.actor, self.statement)
+        once = once or identity(self.body, self.actor, self.statement)
         return keys if once is None else [*keys, once]
 
 

@@ -104,6 +104,6 @@ def _record(
         else:
             tally.existing += 1
         if batch.head(key) is None:
-            batch.append(body, actor, blobs=blobs)
+            batch.append(body, actor, blobs=blobs, once=key)
             tally.recorded += 1
     return tally

@@ -77,6 +77,7 @@ class Batch(GrowingView):
         statement: str | None = None,
         signature: str | None = None,
         blobs: Sequence[Packed] = (),
+        once: str | None = None,
     ) -> AnyEvent:
         """Stage an event, or raise if it may not follow. `blobs` are all those that it names."""
         streams = {name: self.head(name) for name in body.streams()}
@@ -88,7 +89,7 @@ class Batch(GrowingView):
         for digest in named:
             self.require_not_erased(digest)
         self._staged.append((encode_payload(event), blobs))
-        self.add(event, event.lookup_keys())
+        self.add(event, event.lookup_keys(once))
         if isinstance(body, BlobsErased):
             self.erased.update(dict.fromkeys(body.erased, event.index))
         return event

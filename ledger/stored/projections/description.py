@@ -18,6 +18,8 @@ from ledger.pure.runs import Run, read_run
 from ledger.stored.log.view import LogView
 from ledger.stored.projections.reruns import reruns_in_state
 
+SHOWN_PARTS = ("run", "protocol", "environment")
+
 _KINDS_OF_PART = {
     "workload": ("WorkloadCase", "WorkloadSuite"),
     "implementation": ("ImplementationRevision",),
@@ -37,6 +39,12 @@ class Description:
     @property
     def key(self) -> int:
         return self.run.recorded.events[0].index
+
+    @property
+    def contents(self) -> str:
+        """The blobs that hold the `SHOWN_PARTS`, between spaces. One that is lacking is empty."""
+        held = (self.manifests.get(part) for part in SHOWN_PARTS)
+        return " ".join(manifest.content_digest if manifest else "" for manifest in held)
 
 
 def describe_runs(view: LogView, digests: Sequence[str]) -> list[Description]:

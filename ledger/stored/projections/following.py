@@ -1,10 +1,11 @@
 """Projects on a second core while a long ingestion is still appending."""
 
-import time
+import multiprocessing
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import getppid
 
+from ledger.errors import LedgerError
 from ledger.forking import can_fork, forked
 from ledger.stored.log.writer import Log
 from ledger.stored.projections.projector import catch_up
@@ -18,12 +19,16 @@ def projecting_meanwhile(log: Log) -> Iterator[None]:
         return
     log.database.close()
 
-    def follow() -> list[None]:
+    appended = multiprocessing.get_context("fork").Event()
+
+    def follow() -> list[int]:
         parent = getppid()
-        while getppid() == parent:
+        while getppid() == parent and not appended.wait(0.02):
             catch_up(log)
-            time.sleep(0.02)
         return []
 
-    with forked(follow):
+    with forked(follow) as follower:
         yield
+        appended.set()
+        with suppress(LedgerError):
+            list(follower)  # so that the step that it is in is not wasted

@@ -22,7 +22,7 @@ from ledger.stored.projections.runs import RUNS_AT_ONCE, RunRows, draft_runs, pr
 from ledger.stored.projections.serving import project_serving_runs
 from ledger.stored.query import Query
 
-EVENTS_PER_STEP = 1000
+EVENTS_PER_STEP = 2000
 
 _CURSOR = Query(sa.select(tables.cursor))
 

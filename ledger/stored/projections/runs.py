@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
@@ -41,7 +43,7 @@ class RunRows(NamedTuple):
     row: tuple[Any, ...]
     log: str | None
     words: str
-    state: bytes
+    state: tuple[int, bytes, str]
     member: Member | None
     codes: set[str]
     aliases: set[str]
@@ -86,6 +88,9 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
+_words_of_name = lru_cache(maxsize=4096)(words_of)  # most names recur from run to run
+
+
 def _rows(one: Description) -> RunRows:
     row = _run_row(one)
     return RunRows(
@@ -93,7 +98,7 @@ def _rows(one: Description) -> RunRows:
         row,
         log_of(one),
         row[-1],
-        orjson.dumps(one.state),
+        (one.key, orjson.dumps(one.state), one.contents),
         member_of(one.run),
         {found["code"] for found in one.state["findings"]},
         _aliases(one),
@@ -115,7 +120,7 @@ def _write(target: sa.Connection, rows: list[RunRows]) -> set[str]:
         digests = [one.row[1] for one in rows]
         target.execute(tables.reruns.delete().where(tables.reruns.c.digest.in_(digests)))
     insert_rows(target, runs, [one.row for one in rows])
-    insert_rows(target, tables.states, [(one.key, one.state) for one in rows])
+    insert_rows(target, tables.states, [one.state for one in rows])
     insert_rows(target, tables.members, [one.member for one in rows if one.member])
     insert_rows(target, tables.reruns, [rerun for one in rows for rerun in one.reruns])
     insert_rows(target, flags, [(one.key, code) for one in rows for code in one.codes])
@@ -160,13 +165,17 @@ def _run_row(one: Description) -> tuple[Any, ...]:
 
 
 def _operation_names(operation: Manifest, shown: str) -> str:
-    names = (operation.metadata["name"], operation.spec["family"], shown)
+    return _alternatives(operation.metadata["name"], operation.spec["family"], shown)
+
+
+@lru_cache(maxsize=4096)
+def _alternatives(*names: str) -> str:
     return f"|{'|'.join(dict.fromkeys(' '.join(words_of(name)) for name in names))}|"
 
 
 def _spaced(texts: list[Any]) -> str:
     """Distinct words with a space on both sides of each, for LIKE to match whole ones."""
-    words = dict.fromkeys(words_of(" ".join(filter(None, texts))))
+    words = dict.fromkeys(chain.from_iterable(map(_words_of_name, filter(None, texts))))
     return f" {' '.join(words)} "
 
 

@@ -6,7 +6,7 @@ from ledger.pure.evidence import POLICY_VERSION
 from ledger.stored.database import Integer, Text
 
 # Raise the first number with any change to a table here or to what goes into one.
-VERSION = f"2.{POLICY_VERSION}"
+VERSION = f"3.{POLICY_VERSION}"
 PREFIX = "projected_"
 
 metadata = sa.MetaData()
@@ -47,7 +47,12 @@ runs = _table(
 
 words = _table("words", sa.Column("word", Text, primary_key=True), _key("stretch"), narrow=True)
 
-states = _table("states", _key("run"), sa.Column("state", sa.LargeBinary, nullable=False))
+states = _table(
+    "states",
+    _key("run"),
+    sa.Column("state", sa.LargeBinary, nullable=False),
+    sa.Column("contents", Text, nullable=False),  # as `Description.contents` gives them
+)
 
 # Ids, other than the digest, that people know a run by.
 aliases = _table("aliases", sa.Column("alias", Text, primary_key=True), _key("run"), narrow=True)

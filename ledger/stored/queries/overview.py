@@ -12,7 +12,7 @@ from ledger.stored.queries.states import stored_states
 
 MAX_FACET_VALUES = 100
 
-_FACETS = runs.c["level", "source", "hardware"]
+_FACETS = runs.c.level, runs.c.source, runs.c.hardware
 _GROUPS = sa.select(*_FACETS, sa.func.count(), sa.func.min(runs.c.run)).group_by(*_FACETS)
 
 

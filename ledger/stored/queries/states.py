@@ -15,15 +15,19 @@ from ledger.stored.database import in_groups
 from ledger.stored.log.view import LogView
 from ledger.stored.projections import tables
 from ledger.stored.projections.cohorts import Member, load_members, member_of, rank_cohort
-from ledger.stored.projections.description import describe_runs, read_manifests
+from ledger.stored.projections.description import SHOWN_PARTS, describe_runs
 from ledger.stored.projections.runs import SHARED_LOG, log_of
 from ledger.stored.queries.notes import notes_in_state
 from ledger.stored.queries.paging import Json
-from ledger.stored.query import Query, among
+from ledger.stored.query import Query, among, spaced
 
+_CODES = sa.select(spaced(tables.findings.c.code)).where(
+    tables.findings.c.run == tables.states.c.run
+)
 _STATES = Query(
     sa.select(
         tables.states,
+        _CODES.scalar_subquery(),
         tables.members.c.rank,
         *tables.cohorts.c["size", "ranked", "leader"],
     )
@@ -31,25 +35,26 @@ _STATES = Query(
     .outerjoin(tables.cohorts, tables.cohorts.c.cohort == tables.members.c.cohort)
     .where(among(tables.states.c.run, "keys"))
 )
-_FINDINGS = Query(sa.select(tables.findings).where(among(tables.findings.c.run, "keys")))
 
 
 def stored_states(view: LogView, keys: Sequence[int]) -> dict[int, Json]:
     """Projected states in the order of `keys`, without their manifests and notes."""
-    codes: dict[int, list[str]] = {key: [] for key in keys}
-    for key, code in _FINDINGS.rows(view.connection, keys=list(keys)):
-        codes[key].append(code)
-    found = {}
-    for key, state, rank, size, ranked, leader in _STATES.rows(view.connection, keys=list(keys)):
-        cohort = {"size": size, "ranked": ranked, "leader": leader} if size else None
-        found[key] = _placed(orjson.loads(state), rank, cohort, codes[key])
-    return {key: found[key] for key in keys}
+    found = _stored(view, keys)
+    return {key: found[key][0] for key in keys}
 
 
 def run_state(view: LogView, key: int) -> Json:
     """`view` must be of the size that the projections cover."""
-    state = stored_states(view, [key])[key]
-    return _completed(view, state) | notes_in_state(view, state["digest"])
+    state, contents = _stored(view, [key])[key]
+    return _completed(view, state, contents) | notes_in_state(view, state["digest"])
+
+
+def _stored(view: LogView, keys: Sequence[int]) -> dict[int, tuple[Json, str]]:
+    found, rows = {}, _STATES.rows(view.connection, keys=list(keys))
+    for key, state, contents, codes, rank, size, ranked, leader in rows:
+        cohort = {"size": size, "ranked": ranked, "leader": leader} if size else None
+        found[key] = _placed(orjson.loads(state), rank, cohort, (codes or "").split()), contents
+    return found
 
 
 def past_state(view: LogView, digest: str) -> Json:
@@ -73,7 +78,7 @@ def past_state(view: LogView, digest: str) -> Json:
         if view.connection.execute(citing).scalar_one() >= findings.SHARED_LOG_RUNS:
             codes.append(SHARED_LOG)
     state = _placed(orjson.loads(orjson.dumps(described.state)), rank, cohort, codes)
-    return _completed(view, state) | notes_in_state(view, digest, past=True)
+    return _completed(view, state, described.contents) | notes_in_state(view, digest, past=True)
 
 
 def members_at(view: LogView, comparison_key: str) -> list[Member]:
@@ -93,9 +98,8 @@ def _placed(state: Json, rank: int | None, cohort: Json | None, codes: list[str]
     return state | {"rank": rank, "cohort": cohort}
 
 
-def _completed(view: LogView, state: Json) -> Json:
-    parts = {"run": state["digest"]} | {p: state[p]["digest"] for p in ("protocol", "environment")}
-    view.prefetch_streams(map(streams.manifest, parts.values()))
-    held = read_manifests(view, filter(None, (recorded(view, d) for d in parts.values())))
-    manifest = {part: held[d].document if d in held else None for part, d in parts.items()}
+def _completed(view: LogView, state: Json, contents: str) -> Json:
+    digests = dict(zip(SHOWN_PARTS, contents.split(" "), strict=True))
+    held = view.blobs(filter(None, digests.values()))
+    manifest = {part: orjson.loads(held.get(digest, b"null")) for part, digest in digests.items()}
     return state | {"manifest": manifest, "asOf": view.size}

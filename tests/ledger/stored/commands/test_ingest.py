@@ -4,7 +4,7 @@ import io
 import pytest
 
 from ledger.errors import Forbidden, Refused
-from ledger.pure import uploads
+from ledger.pure import preparation, uploads
 from ledger.pure.preparation import Spool, prepare_all
 from ledger.pure.sources import InputFile, Options, collect
 from ledger.stored.commands.ingest import ingest_as
@@ -46,7 +46,8 @@ def test_one_invalid_file_keeps_every_file_out(world):
     assert world.size == size
 
 
-def test_an_interrupted_ingestion_is_finished_by_running_it_again(any_world):
+def test_an_interrupted_ingestion_is_finished_by_running_it_again(any_world, monkeypatch):
+    monkeypatch.setattr(preparation, "BLOCK_RECORDS", 3)
     path = any_world.file(manifests.bundle([1000, 2000]))
 
     def interrupt(_records):

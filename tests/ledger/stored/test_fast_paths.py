@@ -1,0 +1,61 @@
+"""Each shortcut gives what the plain way gives."""
+
+import sqlalchemy as sa
+
+from ledger.stored.database import Lock
+from ledger.stored.log.tables import event_keys, events
+from ledger.stored.projections import projector, search
+from ledger.stored.projections.tables import runs
+from ledger.stored.queries.runs import RunFilter
+from ledger.stored.query import Query, among
+from tests.support import manifests
+
+
+def test_a_compiled_query_equals_sqlalchemys(any_world):
+    any_world.ingest()
+    awkward = ["authority", "", 'a"b', "c,d", "{e}", "é\U0001f600", "NULL"]
+    cases = [(event_keys.c.key, awkward), (events.c.idx, [0, 5, 2**53]), (events.c.idx, [])]
+    with any_world.ledger.database.reading() as connection:
+        for column, values in cases:
+            every = sa.select(column.table).order_by(*column.table.primary_key)
+            plain = connection.execute(every.where(column.in_(values))).all()
+            assert bool(plain) == bool(values)
+            assert (
+                Query(every.where(among(column, "given"))).rows(connection, given=values) == plain
+            )
+
+
+def test_a_search_by_stretches_equals_a_scan(any_world, monkeypatch):
+    monkeypatch.setattr(search, "STRETCH", 4)
+    path = manifests.write_export(any_world.folder / "export.jsonl", runs=60)
+    first = any_world.operator.ingest(path)["runs"][0]
+    any_world.operator.erase(any_world.operator.run(first)["implementation"]["digest"], "Private.")
+    found = []
+    for text in ("kernel", "kernel 1", "17", "gen h100 2", "absent", "k absent", "-"):
+        scan = sa.select(runs.c.digest).where(*RunFilter(q=text).conditions())
+        with any_world.ledger.database.reading() as connection:
+            expected = connection.scalars(scan.order_by(runs.c.run.desc())).all()
+        paged = any_world.operator._pages("/runs", limit=7, q=text)
+        assert [run["digest"] for run in paged] == expected
+        found.append(len(expected))
+    assert 0 < found[2] < found[1] < found[0]
+    any_world.assert_sound()
+
+
+def test_a_draft_is_dropped_when_another_projector_was_first(world, monkeypatch):
+    world.ingest(1000, 2000)
+    with world.ledger.database.writing(Lock.PROJECTIONS) as connection:
+        projector.reset(connection)
+    draft, calls = projector.draft, []
+
+    def overtaken(view, start):
+        drafted = draft(view, start)
+        calls.append(start)
+        if len(calls) == 1:
+            world.operator.retract(next(iter(drafted.runs)), "Meanwhile.")
+        return drafted
+
+    monkeypatch.setattr(projector, "draft", overtaken)
+    assert projector.catch_up(world.log) == world.size
+    assert sum(run["retracted"] for run in world.operator.runs()) == 1
+    world.assert_sound()
