@@ -6,12 +6,13 @@ EXTRAS ?= dev,postgres
 JOBS ?= 2
 
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 comma := ,
-# One stamp for each choice of extras, so that a new choice or a new pyproject.toml installs again.
+# One stamp for each choice of extras, so that a new choice or new requirements install again.
 BASE_STAMP := .venv/.installed
 EXTRAS_STAMP := $(BASE_STAMP)+$(subst $(comma),+,$(EXTRAS))
 
-.PHONY: test lint run install venv
+.PHONY: test lint run demo snapshots install venv
 
 test: install
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
@@ -25,6 +26,13 @@ lint: install
 run: $(BASE_STAMP)
 	$(BIN)/kledger serve --init --examples $(ARGS)
 
+demo:
+	@$(MAKE) --no-print-directory install EXTRAS=runner
+	$(BIN)/python examples/demo.py
+
+snapshots: install
+	KLEDGER_TEST_REFRESH=1 $(BIN)/pytest -q tests/test_public_surface.py
+
 install: $(EXTRAS_STAMP)
 
 venv: $(BIN)/pip
@@ -33,10 +41,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one with PYTHON=")'
 	$(PYTHON) -m venv .venv
 
-$(BASE_STAMP): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+$(BASE_STAMP): pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
 	@touch $@
 
-$(EXTRAS_STAMP): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e '.$(if $(EXTRAS),[$(EXTRAS)])'
+$(EXTRAS_STAMP): pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.$(if $(EXTRAS),[$(EXTRAS)])'
 	@touch $@ $(BASE_STAMP)
