@@ -114,10 +114,12 @@ def run_from_trace(
 
 def timer_of(protocol: Manifest) -> str:
     """Such as "kernel-span", "cuda-events" or "wall-clock"; else "unknown"."""
-    timer: str = protocol.spec["measurement"]["timer"]
-    if timer == "harness_reported":
-        return HARNESS_TIMERS.get(protocol.spec["harness"]["name"], "unknown")
-    return timer.replace("_", "-")
+    timer: str = protocol.spec["measurement"]["timer"].replace("_", "-")
+    harness = protocol.spec["harness"]["name"]
+    if timer == "harness-reported":
+        return HARNESS_TIMERS.get(harness, "unknown")
+    # Ours includes handing a call to its sandbox, which can take many times a quick kernel's time.
+    return "another-wall-clock" if timer == "wall-clock" and harness != OWN_HARNESS else timer
 
 
 @lru_cache(maxsize=64)

@@ -213,6 +213,9 @@ def _spellings(definition: Definition, own: _KitCase, workload: Manifest | None)
 
 
 def _suite_cases(definition: Definition, cases: list[_KitCase], suite: Manifest) -> list[_KitCase]:
+    if (statistic := suite.spec["aggregation"]["statistic"]) != "mean":
+        detail = f"the suite's time is the {shown(statistic)} of its cases; a rerun gives the mean"
+        raise _mismatch("", detail)
     unused, chosen = list(cases), []
     for wanted in suite.spec["cases"]:
         fitting = [case for case in unused if _has_axes(definition, case, wanted["axes"])]

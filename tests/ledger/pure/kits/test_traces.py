@@ -58,3 +58,16 @@ def test_the_ledgers_own_harness_on_a_cpu(name, vendor):
         "architecture": "cpu",
     }
     assert primary_of(run.spec) == Primary("latency", "minimum", "ns", 2500)
+
+
+@pytest.mark.parametrize(
+    ("stated", "timer"),
+    [
+        ("wall-clock", "another-wall-clock"),
+        ("wall_clock", "another-wall-clock"),
+        ("cuda_events", "cuda-events"),
+        (None, "unknown"),
+    ],
+)
+def test_only_our_own_harness_has_our_wall_clock(stated, timer):
+    assert timer_of(mapped(harness={"name": "timeit", "timer": stated}).protocol) == timer

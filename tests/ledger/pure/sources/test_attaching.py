@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ledger.errors import Refused
+from ledger.pure.manifests import parse_manifest
 from ledger.pure.sources import kit_files, kit_for_run
 from tests.support import inputs as i
 
@@ -66,3 +67,13 @@ def test_several_solutions_are_ambiguous_only_if_the_run_cannot_tell():
     assert kit_for_run(folder, *manifests)[0] == run.kit
     with pytest.raises(Refused, match="Several solutions"):
         kit_for_run(folder, *recorded(i.leaderboard())[1])
+
+
+@pytest.mark.parametrize("statistic", ["geomean", "sum"])
+def test_a_suite_whose_time_is_not_the_mean_takes_no_kit(statistic):
+    _, (implementation, suite, operation, run) = recorded(i.leaderboard())
+    spec = suite.document["spec"] | {"aggregation": {"metric": "latency", "statistic": statistic}}
+    other = parse_manifest(suite.document | {"spec": spec})
+    folder = i.files_of(i.kit(trace=None, workload=[i.case(4), i.case(16)]))
+    with pytest.raises(Refused, match=f"{statistic}.* a rerun gives the mean"):
+        kit_for_run(folder, implementation, other, operation, run)
