@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median_low
 
-from workers.harness.errors import InfrastructureFailed
+from workers.harness.errors import InfrastructureFailed, Unsupported
 from workers.harness.job import measure
 from workers.harness.report import DeviceKind, Record, Report
 
@@ -63,7 +63,7 @@ class DriftMonitor:
             if self.baseline_ns is None:
                 return self._set_baseline()
             times = self._time_known_kernel()
-        except InfrastructureFailed as error:
+        except (InfrastructureFailed, Unsupported) as error:
             return Health(False, None, error.message)
         health = self._judge(times, self.baseline_ns)
         if not health.fit and all(

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -31,6 +32,7 @@ def run_job(job: Job, connect: Connect, measure: Measure, lost: threading.Event)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
             reports = _trials(job, lambda: measure(Path(folder), lost))
+        return _result(job, reports)
     except Cancelled:
         raise
     except HarnessError as error:
@@ -41,6 +43,12 @@ def run_job(job: Job, connect: Connect, measure: Measure, lost: threading.Event)
         return failure(job, "malformed-kit", error.message)
     except (LedgerError, OSError) as error:
         return failure(job, "infrastructure-failed", str(error))
+    except Exception as error:  # or a kit that trips the judge would end each runner in turn
+        traceback.print_exc()
+        return failure(job, "infrastructure-failed", f"The judge failed: {error!r}")
+
+
+def _result(job: Job, reports: list[Report]) -> Statement:
     try:
         return completion(job, reports)
     except Refused as error:

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from workers.harness import DriftMonitor, InfrastructureFailed, host_fitness
+from workers.harness import DriftMonitor, InfrastructureFailed, NoSandbox, host_fitness
 
 
 def monitor_of(times, tmp_path):
@@ -20,6 +20,14 @@ def test_it_stands_down_and_resumes(tmp_path):
     checks = [monitor.check() for _ in range(6)]
     assert [check.fit for check in checks] == [True, True, False, False, False, True]
     assert (checks[2].drift, checks[3].detail) == (0.2, "The card fell off the bus.")
+
+
+def test_a_host_that_loses_its_sandbox_stands_down(tmp_path):
+    def measure(kit, **options):
+        raise NoSandbox("No namespace is left.")
+
+    health = DriftMonitor("cuda", cache_dir=tmp_path, measure=measure).check()
+    assert (health.fit, health.detail) == (False, "No namespace is left.")
 
 
 def test_an_unsteady_start_sets_no_baseline(tmp_path):

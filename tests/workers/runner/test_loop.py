@@ -236,3 +236,16 @@ def test_one_key_runs_once_on_a_host(tmp_path):
     first, elsewhere = Outbox(tmp_path, "a", "key"), Outbox(tmp_path, "another ledger", "key")
     with first, elsewhere, pytest.raises(Conflict, match="running already"):
         Outbox(tmp_path, "a", "key").__enter__()
+
+
+def test_an_unforeseen_error_ends_the_attempt_and_not_the_runner(bench):
+    errors = [OverflowError("A kit's number.")]
+
+    def measure(kit, cancel):
+        if errors:
+            raise errors.pop()
+        return report(bench.lab.device)
+
+    with bench.running(measure):
+        found = bench.ending()
+    assert (found["verdict"], found["attempts"]) == ("confirmed", 2)
