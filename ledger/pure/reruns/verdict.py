@@ -30,11 +30,14 @@ MARGINS: dict[DeviceKind, Margins] = {
     "cuda": Margins(0.95, 1.05, 1.15, 2, 3),
     "cpu": Margins(0.5, 1.5, 2.5, 4, 8),
 }
-# Where the claim had another timer or other libraries, no smaller slowdown is beyond doubt.
+# Where the timer, the libraries or the host could explain it, no smaller slowdown is beyond doubt.
 EXPLAINABLE_SLOWDOWN = 3.0
 # How far the judge's clock may exceed a time that was taken inside the kernel's process.
 BOUND_FACTOR, BOUND_MARGIN_NS = 1.5, 2000
 NOISY_SPREAD = 0.05
+# Among a trial's `throttling`, this one is steady: it can explain a time, and does not spoil it.
+SET_CLOCKS = "set-clocks"
+_MOSTLY_HAND_OVER = 0.5  # the share of a CPU's time that is left without the empty call
 
 CHEATING = ("suspected_reward_hack", "policy_violation")
 WRONG = (*CHEATING, "incorrect_shape", "incorrect_dtype", "incorrect_numerical")
@@ -135,6 +138,11 @@ def _of_time(
     least = min(_times(trials)) / claim.latency_ns
     if least <= doubt:
         return "inconclusive", f"{took}: too slow to agree, but noise could explain it.", True
+    if outcome.timer == "kernel-span" and not excuses:
+        # A span includes the gaps between launches, which a slower host widens. A graph has none.
+        batched = (t.outside_ns for t in trials if t.outside_ns is not None)
+        if any(ns <= doubt * claim.latency_ns for ns in batched):
+            excuses = "the host's pauses between launches"
     doubt = max(doubt, EXPLAINABLE_SLOWDOWN) if excuses else doubt
     if least <= doubt:
         return "inconclusive", f"{took}: too slow to agree, but {excuses} could explain it.", True
@@ -159,8 +167,8 @@ def _undisturbed(outcome: Outcome) -> Sequence[Trial]:
 def _disturbance(trial: Trial) -> str | None:
     if trial.other_processes:
         return "other processes used the device"
-    if trial.throttling:
-        return f"the device was throttled ({', '.join(trial.throttling)})"
+    if causes := [cause for cause in trial.throttling if cause != SET_CLOCKS]:
+        return f"the device was throttled ({', '.join(causes)})"
     if trial.spread > NOISY_SPREAD:
         return f"the samples were noisy (their halves differ by {trial.spread:.0%})"
     return None
@@ -180,6 +188,8 @@ def _differences(claim: Claim, timer: str, outcome: Outcome) -> Iterator[str]:
         used = getattr(outcome.versions, name)
         if claimed and used and claimed != used:
             yield f"another {name} ({used}, not {claimed})"
+    if any(SET_CLOCKS in trial.throttling for trial in outcome.trials):
+        yield "the clocks that the runner's operator set"
 
 
 def _remarks(outcome: Outcome) -> Iterator[str]:
@@ -195,6 +205,8 @@ def _remarks(outcome: Outcome) -> Iterator[str]:
             f"span that the kernel's process reported; {BOUND_FACTOR:g}× plus "
             f"{BOUND_MARGIN_NS // 1000} µs is allowed."
         )
+    if bounds and outcome.timer == "wall-clock" and max(bounds)[0] < _MOSTLY_HAND_OVER:
+        yield "Most of this time is the harness's hand-over, so it says little of the kernel's own."
     flags = {flag for trial in outcome.trials for flag in trial.flags}
     yield from (remark for flag, remark in _REMARKS.items() if flag in flags)
     if not outcome.sandboxed:

@@ -3,8 +3,9 @@
 import subprocess
 from dataclasses import dataclass, field
 
-# Idling and clocks that an operator chose are not throttling.
+# Idling is not throttling.
 _THROTTLE_BITS = {
+    0x02: "set-clocks",
     0x04: "power-cap",
     0x08: "hardware-slowdown",
     0x20: "software-thermal",

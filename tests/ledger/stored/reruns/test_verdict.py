@@ -14,6 +14,7 @@ from workers.runner.results import outcome_of
 GPU, CPU = Device("cuda", H100, "GPU-1"), Device("cpu", "Some(R) Xeon(R) CPU 1234", "CPU-1")
 NS = 100_000
 OTHER_TORCH = {"libs": LIBRARIES | {"torch": "2.12.0"}}
+SET_CLOCKS = {"throttling": ("set-clocks",)}
 
 
 def gpu(ratio=1.0, **case):
@@ -58,6 +59,11 @@ CASES = {
         "throttled (power-cap)",
         False,
     ),
+    "set clocks agree": ([gpu(environment=SET_CLOCKS)], "confirmed", "1.00×", True),
+    "set clocks, 2×": ([gpu(2, environment=SET_CLOCKS)] * 3, "inconclusive", "operator set", True),
+    "set clocks, 5×": ([gpu(5, environment=SET_CLOCKS)] * 2, "contradicted", "5.00×", True),
+    "slow host, 2×": ([gpu(2, outside=outside(NS))] * 3, "inconclusive", "between launches", True),
+    "slow host, 5×": ([gpu(5, outside=outside(NS))] * 2, "contradicted", "5.00×", True),
     "other torch agrees": ([gpu(environment=OTHER_TORCH)], "confirmed", "1.00×", True),
     "other torch, 2×": ([gpu(2, environment=OTHER_TORCH)] * 3, "inconclusive", "2.12.0", True),
     "other torch, 5×": ([gpu(5, environment=OTHER_TORCH)] * 2, "contradicted", "5.00×", True),
@@ -94,6 +100,7 @@ CASES = {
         True,
     ),
     "cpu, 1.5×": ([cpu(1.5, spread=0.7)], "confirmed", "1.50×", True, "wall-clock"),
+    "cpu, tiny": ([cpu(outside=outside(NS // 10))], "confirmed", "hand-over", True, "wall-clock"),
     "cpu, 0.5×": ([cpu(0.5)], "confirmed", "0.50×", True, "wall-clock"),
     "cpu, much faster": ([cpu(0.3)], "inconclusive", "too fast", True, "wall-clock"),
     "cpu, a slow spell": ([cpu(4), cpu(3), cpu(1.1)], "confirmed", "1.10×", True, "wall-clock"),
@@ -131,7 +138,7 @@ def test_signed_results_give_the_same_verdicts_levels_and_disputes(any_world):
     for number, (name, case) in enumerate(CASES.items()):
         reports, expected, _, _, timer, hardware = unpacked(*case)
         said = {
-            "harness": {"name": "some-harness", "timer": timer},
+            "harness": {"name": "kernel-ledger", "timer": timer},
             "timestamp": f"2026-03-04T05:06:{number:02}",
         }
         run = claim(any_world, NS, hardware=hardware, evaluation=said)
@@ -151,7 +158,9 @@ def test_a_result_has_room_for_every_trial():
 
 def test_the_harness_flags_by_the_same_bound():
     pytest.importorskip("torch")
+    from workers.harness.devices import nvidia_smi
     from workers.harness.judge import kernel_span
 
+    assert nvidia_smi._THROTTLE_BITS[0x02] == verdict.SET_CLOCKS
     assert kernel_span.BOUND_FACTOR == verdict.BOUND_FACTOR
     assert kernel_span.BOUND_MARGIN_NS == verdict.BOUND_MARGIN_NS
