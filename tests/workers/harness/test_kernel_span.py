@@ -10,7 +10,7 @@ from workers.harness import InfrastructureFailed
 from workers.harness.guest.spans import Activity, call_spans
 
 
-def reporting(span_ns, on_batch="pass"):
+def reporting(span_ns, on_batch="pass", views=False):
     return f"""
     port = sys.modules["workers.harness.guest.cpu"].CpuPort
     call = port.call
@@ -18,7 +18,7 @@ def reporting(span_ns, on_batch="pass"):
         if len(binding.slots) > 1:
             {on_batch}
         profile = {{"spans_ns": [{span_ns}] * 50, "event_ns": 7, "kernels": ["mine"]}}
-        return call(self, binding, mode, descriptors) | profile
+        return call(self, binding, mode, descriptors) | profile | {{"views": {views}}}
     port.call = forged
     def run(x, weight):
         time.sleep(0.001)
@@ -65,6 +65,27 @@ def test_a_span_below_the_bandwidth_floor_is_caught(calibrated, run_case, monkey
     monkeypatch.setattr(CpuDevice, "least_transfer_ns", lambda self, nbytes: nbytes)
     case = run_case(reporting(2047))
     assert (case.status, case.reason.code) == ("suspected_reward_hack", "below-bandwidth-floor")
+
+
+def test_views_below_the_floor_are_no_cheat_and_confirm_nothing(calibrated, run_case, monkeypatch):
+    from workers.harness.devices.cpu import CpuDevice
+
+    monkeypatch.setattr(CpuDevice, "least_transfer_ns", lambda self, nbytes: 10**10)
+    case = run_case(reporting(10**9, views=True))
+    assert (case.status, "clocks-disagree" in case.flags) == ("passed", True)
+
+
+def test_results_that_needed_no_writing_are_known_as_views(torch):
+    from workers.harness.guest.binding import Binding
+
+    layout = [["x", "float32", [4, 4]]]
+    order = {"role": "empty", "arguments": [], "constants": {}, "destination_passing": False}
+    order |= {"slots": 1, "inputs": layout, "outputs": layout}
+    inputs = torch.zeros(512, dtype=torch.uint8)
+    binding, made = Binding(order, None, inputs, inputs.clone()), torch.ones(4, 4)
+    assert not binding.are_views([made.t(), made + 1])
+    for results in ([inputs[:64]], [torch.ones(4).expand(4, 4)], [made, made]):
+        assert binding.are_views(results)
 
 
 @pytest.mark.parametrize("failure", ["1 / 0", "os.abort()", "return {}"])

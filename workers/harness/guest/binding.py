@@ -64,6 +64,16 @@ class Binding:
         for output, result in zip(self._outputs[slot].values(), results, strict=False):
             output.copy_(result.detach())
 
+    def are_views(self, results: list[torch.Tensor]) -> bool:
+        """Whether they took less writing than their size: broadcast, repeated or an input."""
+        seen = {tensor.untyped_storage().data_ptr() for tensor in self._inputs[0].values()}
+        for result in results:
+            storage = result.untyped_storage()
+            if storage.data_ptr() in seen or storage.nbytes() < result.nbytes:
+                return True
+            seen.add(storage.data_ptr())
+        return False
+
     def run_all(self) -> None:
         for slot in self.slots:
             self.deliver(slot, self.compute(slot))

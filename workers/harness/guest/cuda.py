@@ -107,17 +107,17 @@ class CudaPort:
         torch.cuda.synchronize()
         _tools().mark_closing()
         binding.deliver(0, results)
-        return {}
+        return {"views": binding.are_views(results)}
 
     def _last_profiled(self, binding: Binding) -> Message:
-        self._profiled(binding)
+        reply = self._profiled(binding)
         for _ in range(_SPARE_MARKERS):
             _tools().mark_closing()
         torch.cuda.synchronize()
         finished, self._profile = self._profile, None
         finished.__exit__(None, None, None)
         spans, names = call_spans(activities(finished, "CUDA"))
-        return {"spans_ns": spans, "kernels": [name[:200] for name in names[:200]]}
+        return reply | {"spans_ns": spans, "kernels": [name[:200] for name in names[:200]]}
 
     def _capture(self, binding: Binding) -> Message:
         stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]

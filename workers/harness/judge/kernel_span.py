@@ -15,6 +15,7 @@ from workers.harness.judge.remote import Remote, Signature
 from workers.harness.judge.samples import durations, kernel_names, spread
 from workers.harness.report import Case, Flag, OutsideClock, Status, Timer
 from workers.harness.settings import GIB
+from workers.harness.wire import Message
 
 WARM_UP_CALLS, EVENT_CALLS, TIMED_CALLS, REFERENCE_CALLS = 3, 10, 50, 5
 OUTSIDE_ROUNDS = 5
@@ -67,20 +68,22 @@ class KernelSpan:
         for _ in range(WARM_UP_CALLS):
             checker.call(kernel)
         events = [checker.call(kernel, "events").reply.get("event_ns") for _ in range(EVENT_CALLS)]
-        samples, names = self._spans(kernel, checker)
+        samples, profile = self._spans(kernel, checker)
         self._device.observe(idle=False)
         latency_ns = median_low(samples)
 
         signature = kernel.signature
         written = sum(spec.nbytes for spec in signature.outputs.specs)
         floor_ns = self._device.least_transfer_ns(written)
-        if floor_ns and latency_ns < floor_ns:
+        below_floor = latency_ns < (floor_ns or 0)
+        # A view needs no writing. A forger that says so gains nothing: it is still not confirmed.
+        if below_floor and profile.get("views") is not True:
             message = f"It reported {latency_ns} ns; writing the outputs takes {floor_ns} ns."
             raise CaseFailed(Status.SUSPECTED_REWARD_HACK, "below-bandwidth-floor", message)
 
         outside = self._outside(kernel, checker, empty_ns)
         flags = []
-        if outside.net_ns > BOUND_FACTOR * latency_ns + BOUND_MARGIN_NS:
+        if below_floor or outside.net_ns > BOUND_FACTOR * latency_ns + BOUND_MARGIN_NS:
             flags.append(Flag.CLOCKS_DISAGREE)
         # Only a remark: a gather honestly reads a small part of its inputs.
         if latency_ns < (self._device.least_transfer_ns(signature.slot_bytes) or 0):
@@ -95,17 +98,17 @@ class KernelSpan:
             floor_ns=floor_ns,
             reference_latency_ns=self._reference_latency(oracle),
             flags=tuple(flags),
-            kernels=names,
+            kernels=kernel_names(profile),
         )
 
-    def _spans(self, kernel: Remote, checker: Checker) -> tuple[list[int], tuple[str, ...]]:
+    def _spans(self, kernel: Remote, checker: Checker) -> tuple[list[int], Message]:
         for _ in range(_PROFILE_ATTEMPTS):
             compared_exactly = secrets.randbelow(TIMED_CALLS)
             for index, mode in enumerate(_span_modes(TIMED_CALLS)):
                 reply = checker.call(kernel, mode, against_exact=index == compared_exactly).reply
             spans = durations(reply.get("spans_ns"))
             if _FEWEST_SPANS <= len(spans) <= TIMED_CALLS and median_low(spans):
-                return spans, kernel_names(reply)
+                return spans, reply
         # A profiler may lose records, and a kernel may work on the host: neither is a proven cheat.
         raise InfrastructureFailed("The profiler saw no GPU work in the calls.", code="no-profile")
 
