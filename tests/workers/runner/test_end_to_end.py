@@ -5,9 +5,14 @@ import shutil
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
+from ledger.pure.kits.operations import suite_of
+from ledger.pure.kits.records import Case, Definition, parse_record
+from ledger.pure.kits.vocabulary import measured as timing
+from tests.support import inputs
 from tests.support.ledgers import fingerprint, serving
 from tests.support.reruns import running, until
 from tests.support.servers import require
@@ -86,6 +91,47 @@ def test_an_honest_claim_a_false_one_and_a_cheat(world, kledger, measured, reque
     assert kledger("verify", own, "--json").json["ok"]
     assert kledger("show", own, "--json").json["comparisonKey"] == states["honest"]["comparisonKey"]
     world.assert_sound()
+
+
+def suite_claim(world, kit, report):
+    """One run for all of a kit's cases, as a leaderboard has it, with the kit attached."""
+    files = {path.name: path.read_bytes() for path in kit.iterdir()}
+    items = inputs.items_of(files | {"trace.jsonl": harness.trace_lines(kit, report)[0].encode()})
+    known = {item.manifest.kind: item.manifest for item in items}
+    definition = parse_record(json.loads(files["definition.json"]), Definition)
+    cases = [parse_record(json.loads(line), Case) for line in files["workload.jsonl"].splitlines()]
+    suite = suite_of(definition, known["OperationSpec"].digest, cases, "")
+    run = known.pop("BenchmarkRun").document
+    mean_ms = fmean(case.latency_ns for case in report.cases) / 1e6
+    spec = run["spec"] | timing(mean_ms, "minimum") | {"workloadDigest": suite.digest}
+    documents = [*(one.document for one in (*known.values(), suite)), run | {"spec": spec}]
+    path = kit.with_suffix(".jsonl")
+    path.write_bytes(inputs.as_bytes(documents))
+    (digest,) = world.operator.ingest(path)["runs"]
+    world.operator.attach_kit(digest, kit)
+    return digest
+
+
+def test_a_suite_is_confirmed_by_its_mean_and_contradicted_by_one_case(world, kledger, host):
+    by_rows = STEADY.replace("0.02", "len(x) / 400")
+    honest = write_kit(world.folder / "honest", by_rows, rows=(4, 12))
+    hollow = by_rows.replace("return", "return x if len(x) == 12 else")
+    options = {"cache_dir": world.folder, "lock_dir": world.folder}
+    report = harness.measure(honest, "cpu", limits=harness.Limits(sampling_seconds=0), **options)
+    runs = [
+        suite_claim(world, kit, report)
+        for kit in (honest, write_kit(world.folder / "hollow", hollow, rows=(4, 12)))
+    ]
+    key = world.key_file(world.member("runner"))
+    with running(world.environment, key, "--device", "cpu"), serving(world.environment):
+        good, bad = (
+            kledger("rerun", run, "--timeout", 300, "--json", status=status).json
+            for status, run in enumerate(runs)
+        )
+    assert (good["verdict"], good["outcome"]["cases"]) == ("confirmed", 2)
+    assert good["measuredNs"] >= 20_000_000
+    assert (bad["verdict"], bad["measuredNs"]) == ("contradicted", None)
+    assert world.operator.run(runs[0])["evidence"]["level"] == "verified"
 
 
 def descendants(pid):
