@@ -19,6 +19,7 @@ from ledger.pure.events.roles import RoleGranted
 from ledger.pure.packing import PART_BYTES
 from ledger.stored.replica.folder import mirror_folder
 from tests.support import manifests
+from tests.support.children import spawn
 from tests.support.ledgers import ORIGIN, World, fingerprint
 from tests.support.mirrors import ask, change_log_key, log_key
 from tests.support.servers import free_port
@@ -138,7 +139,7 @@ def test_an_erasure_of_what_an_older_event_needs_is_refused(world, url, mirror):
     body = BlobsErased(erased=(needed,), reason=digest_bytes(b"Why"))
     statement = signed_by(world, world.operator.signer, body)
     forge(world, body, fingerprint(world.operator), statement, [b"Why"])
-    assert "cannot be erased" in mirror(url, status=1)["error"]["detail"]
+    assert "cannot be erased" in mirror(url, status=1)["error"]["errors"][0]["detail"]
 
 
 def test_a_role_that_a_thief_of_the_log_key_made_up_is_refused(world, url, mirror):
@@ -179,7 +180,7 @@ def test_a_shorter_log_is_no_progress(world, url, mirror):
     mirror(url, "old")
     world.member()
     mirror(url)
-    result = mirror("old", status=3)
+    result = mirror("old", status=1)
     assert (result["size"], result["error"]["code"]) == (world.size, "source-behind")
 
 
@@ -307,7 +308,7 @@ def test_following_outlasts_an_outage_and_ends_at_a_fork(world, web, tmp_path):
     command = [sys.executable, "-m", "kledger", "mirror", url, tmp_path / "copy", "--json"]
     command += ["--follow", "--interval=0.05", "--watch-run", run]
     environment = os.environ | {"KLEDGER_TRUST": str(world.home.pinned_root)}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as follower:
+    with spawn(command, env=environment, stdout=subprocess.PIPE) as follower:
         try:
             results = map(json.loads, follower.stdout)
             assert next(results)["size"] == world.size
@@ -316,8 +317,9 @@ def test_following_outlasts_an_outage_and_ends_at_a_fork(world, web, tmp_path):
             world.operator.retract(run, "Wrong.")
             serving[0] = world.app
             assert [report["reason"] for report in next(results)["reports"]] == ["Wrong."]
-            twin.member()
             serving[0] = twin.app
+            assert next(results)["error"]["code"] == "source-behind"
+            twin.member()
             assert next(results)["error"]["code"] == "rewritten-history"
             assert follower.wait(60) == 1
         finally:
@@ -327,11 +329,11 @@ def test_following_outlasts_an_outage_and_ends_at_a_fork(world, web, tmp_path):
 def test_a_quorum_of_witnesses_can_be_demanded(world, web, url, mirror):
     witnesses = [web.witness(log_key(world)) for _ in range(3)]
     named = [word for witness in witnesses for word in ("--witness", witness.key.vkey)]
-    assert mirror(url, "copy", *named, status=3)["error"]["code"] == "unwitnessed"
+    assert mirror(url, "copy", *named, status=1)["error"]["code"] == "unwitnessed"
     ask(world, *witnesses[:2])
     cosigned = world.size
     world.member()
-    mirror(url, "copy", *named, status=3)
+    mirror(url, "copy", *named, status=1)
     assert mirror(url, "copy", *named, "--quorum", 2)["size"] == cosigned
     assert mirror("copy", "second", *named, "--quorum", 2)["size"] == cosigned
     ask(world, *witnesses)

@@ -15,9 +15,11 @@ from ledger.pure.admission import audit
 from ledger.pure.checkpoint import open_checkpoint
 from ledger.pure.entries import read_entry, signed_payload, verify_entry
 from ledger.pure.events import AnyEvent
+from ledger.pure.events.erasure import BlobsErased
 from ledger.pure.events.ingestion import ManifestRecorded
 from ledger.pure.packing import unpack_gradually
 from ledger.pure.records import verify_record
+from ledger.stored.commands.erasure import require_erasable
 from ledger.stored.database import in_groups
 from ledger.stored.log import blobs, tables
 from ledger.stored.log.growing import GrowingView
@@ -116,8 +118,6 @@ class LogAudit:
                         (small if _is_small(event, digest) else others)[digest] = event.index
                     elif history.erased[digest] <= event.index:
                         raise CheckFailed(f"It names blob {digest} after that was erased.")
-                    elif digest in event.permanent_blobs():
-                        raise CheckFailed(f"Blob {digest} was erased, though it never may be.")
         content = history.blobs(small)
         for digest in others:
             if blobs.part_of(history.connection, digest, 0) is None:
@@ -133,6 +133,9 @@ class LogAudit:
         audit(event, content.get(event.statement or ""), history)
         if isinstance(body := event.body, ManifestRecorded) and body.record.content in content:
             verify_record(body.record, content[body.record.content])
+        elif isinstance(body, BlobsErased):
+            for digest in body.erased:
+                require_erasable(history, digest)
 
     def _check_keys(self, added: Sequence[tuple[AnyEvent, list[str]]]) -> None:
         table = tables.event_keys

@@ -1,13 +1,12 @@
 """Appends to a database the part of a log that it lacks, in one audited transaction."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from keys.notes import NoteKey, SignatureLine, split_note
-from ledger.errors import CheckFailed, Conflict, NotFound
+from ledger.errors import CheckFailed
 from ledger.pure import tiles
 from ledger.pure.checkpoint import parse_unverified
 from ledger.pure.entries import read_entry
@@ -15,7 +14,6 @@ from ledger.pure.events import AnyEvent
 from ledger.pure.trust import require_pinned_root
 from ledger.stored import migrations
 from ledger.stored.check.log import LogAudit
-from ledger.stored.commands.erasure import require_erasable
 from ledger.stored.database import Database, Lock, in_groups, insert_rows
 from ledger.stored.log import blobs, tables
 from ledger.stored.log.batch import write_entries
@@ -157,13 +155,6 @@ def _log_only(note: str) -> str:
 
 def _follow_erasures(view: LogView, start: int) -> bool:
     erased = [digest for digest, index in view.erased.items() if index >= start]
-    for digest in erased:
-        # The audit of a tail does not meet the older events that cannot do without a blob.
-        try:
-            with suppress(NotFound):
-                require_erasable(view.at(start), digest)
-        except Conflict as error:
-            raise CheckFailed(f"Event {view.erased[digest]} is wrong. {error.message}") from None
     for group in in_groups(erased):
         blobs.delete(view.connection, group)
     return bool(erased)

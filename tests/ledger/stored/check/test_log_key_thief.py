@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from keys.ed25519 import PrivateKey
 from kledger.client.signing import named_text
+from ledger.errors import CheckFailed
 from ledger.pure.events.corrections import RunRetracted
 from ledger.pure.events.erasure import BlobsErased
 from ledger.pure.events.ingestion import ManifestRecorded, Record
@@ -13,6 +14,7 @@ from ledger.pure.events.offices import LedgerCreated, LogKeyChanged, prove_posse
 from ledger.pure.events.roles import RoleGranted
 from ledger.pure.manifests import parse_manifest
 from ledger.pure.manifests.facts import facts_of
+from ledger.stored.check.log import LogAudit
 from tests.support import manifests
 from tests.support.ledgers import ORIGIN, fingerprint
 from tests.support.tampering import forge, signed_by
@@ -154,7 +156,18 @@ def test_an_erasure_of_what_authority_rests_on(world):
     body = BlobsErased((grant.statement,), REASON)
     statement = signed_by(world, world.operator.signer, body)
     forge(world, body, fingerprint(world.operator), statement, [REASON_TEXT])
-    fails(world, 2, "never may be")
+    fails(world, 2, "cannot be erased")
+
+
+def test_an_erasure_of_what_an_ingestion_needs_fails_the_audit_of_a_tail_too(world):
+    ingestion = world.size
+    world.ingest()
+    body = BlobsErased((stored(world, ingestion)[0].body.contents,), REASON)
+    statement = signed_by(world, world.operator.signer, body)
+    index = forge(world, body, fingerprint(world.operator), statement, [REASON_TEXT])
+    fails(world, index, "cannot be erased")
+    with world.log.view() as view, pytest.raises(CheckFailed, match="cannot be erased"):
+        LogAudit(view, index).run()
 
 
 def test_an_event_that_skips_part_of_its_stream(world):
