@@ -65,4 +65,6 @@ def _step(authority: Authority, event: AnyEvent) -> Authority:
         raise TypeError(f"Event {event.index} does not belong to the authority stream.")
     if isinstance(body, LedgerCreated) or event.counts(authority):
         authority = body.apply(event, authority)
+    else:
+        authority = body.apply_void(event, authority)
     return replace(authority, head=event.index, head_statement=event.statement)

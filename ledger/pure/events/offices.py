@@ -37,6 +37,10 @@ class AuthorityChange(SignedBody, frozen=True, kw_only=True):
     def apply(self, event: AnyEvent, authority: Authority) -> Authority:
         raise NotImplementedError
 
+    def apply_void(self, event: AnyEvent, authority: Authority) -> Authority:
+        """In place of `apply`, where a thief signed the event."""
+        return authority
+
 
 def prove_possession(successor: Signer, origin: str, actor: str, previous: str | None) -> str:
     """A new key's consent to take office at this point of this ledger's authority stream."""

@@ -49,8 +49,7 @@ class RoleGranted(_RoleChange, frozen=True, kw_only=True):
         registered = registration(history, self.key)
         if registered is None or registered.browser:
             raise Forbidden(
-                "A key made in a browser, or rotated from a stolen key, cannot hold a role. "
-                "Make one with `kledger key new`.",
+                "A key made in a browser cannot hold a role. Make one with `kledger key new`.",
                 code="unfit-key",
             )
 
@@ -146,6 +145,10 @@ class KeyRotated(AuthorityChange, frozen=True, kw_only=True):
         )
         ended = replace(old, ended=event.index, successor=successor)
         return authority.with_standing(event.actor, ended).with_standing(successor, new)
+
+    def apply_void(self, event: AnyEvent, authority: Authority) -> Authority:
+        """The new key is the thief's own, and nothing but this event made it known."""
+        return authority.with_standing(self.key.fingerprint, Standing(stolen_since=event.index))
 
     def summary(self) -> str:
         return f"rotated the key to {self.key.fingerprint}"

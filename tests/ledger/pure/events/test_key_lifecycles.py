@@ -105,9 +105,12 @@ OUTCOMES = [
     (f"{INGESTER}; A rotates C", "C ingests", None),
     (f"{INGESTER}; A rotates C", "A attests", "revoked-key"),
     (f"{INGESTER}; O removes A ingester; A rotates C", "C ingests", "missing-role"),
-    (f"{INGESTER}; mark m; A rotates C; O revokes A since m", "C ingests", "missing-role"),
+    (f"{INGESTER}; mark m; A rotates C; O revokes A since m", "C ingests", "revoked-key"),
+    ("mark m; A rotates C; O revokes A since m", "C attests", "revoked-key"),
+    ("mark m; A rotates C; C rotates D; O revokes A since m", "D attests", "revoked-key"),
+    ("mark m; A rotates C; O revokes A since m; mark n; R revokes A since n", "C attests", None),
     (f"{INGESTER}; A rotates C; mark m; O revokes A since m", "C ingests", None),
-    ("mark m; A rotates C; O revokes A since m", "O grants C runner", "unfit-key"),
+    ("mark m; A rotates C; O revokes A since m", "O grants C runner", "revoked-key"),
     (MAINTAINER, "A grants B runner", None),
     (MAINTAINER, "A revokes O", "forbidden"),
     (f"{MAINTAINER}; R removes A maintainer", "O revokes A since start", "forbidden"),
@@ -221,3 +224,17 @@ def test_a_pinned_root_leads_to_the_new_one(world):
     new = NoteKey.parse(world.operator.ledger()["rootKey"])
     assert new != old
     assert check(world.log, old).problems == check(world.log, new).problems == []
+
+
+def test_what_a_thief_signs_after_rotating_a_stolen_key_is_void_too(world):
+    (run,) = world.ingest()
+    victim, thief = world.member(), world.client(PrivateKey.generate())
+    honest = victim.attest(run, "reproduced", "Agrees.")["index"]
+    since = victim.rotate(thief.signer)["index"]
+    thief.withdraw(honest)
+    false = thief.attest(run, "could_not_reproduce", "Never.")["index"]
+    world.operator.revoke(fingerprint(victim), "Stolen.", since=since)
+    assert [note["index"] for note in world.operator.run(run)["attestations"]] == [honest]
+    assert world.operator.event(false)["void"]
+    assert world.operator.key(fingerprint(thief))["status"] == "stolen"
+    world.assert_sound()
