@@ -3,7 +3,7 @@
 from kledger.client.connection import Json, segment
 from kledger.client.signing import SigningCalls, named_text
 from ledger.pure.events import corrections
-from ledger.pure.events.erasure import BlobsErased
+from ledger.pure.events.erasure import MAX_ERASED_AT_ONCE, BlobsErased
 
 
 class CorrectionCalls(SigningCalls):
@@ -26,13 +26,15 @@ class CorrectionCalls(SigningCalls):
         return self._correct(corrections.DisputeResolved, run, reason, dry_run)
 
     def erasure_plan(self, digest: str) -> list[str]:
-        """The blob or manifest, with every ingested file that also holds it."""
+        """The blob or manifest, with every kit's or ingested file that also holds it."""
         return list(self._get(f"/erasure-plans/{segment(digest)}")["digests"])
 
     def erase(self, digest: str, reason: str) -> Json:
-        """Erase all of `erasure_plan(digest)`, for good."""
+        """Erase all of `erasure_plan(digest)`, for good. A long plan takes several events."""
         blobs, (named, text) = self.erasure_plan(digest), named_text(reason)
-        receipt = self.submit(self._signed(BlobsErased(tuple(blobs), named), [text]))
+        for start in reversed(range(0, len(blobs), MAX_ERASED_AT_ONCE)):
+            some = tuple(blobs[start : start + MAX_ERASED_AT_ONCE])
+            receipt = self.submit(self._signed(BlobsErased(some, named), [text]))
         return receipt | {"erased": blobs}
 
     def _correct(

@@ -7,7 +7,8 @@ The files are rewritten in one spelling, so the digest does not depend on how th
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
@@ -156,6 +157,24 @@ def kit_parts(kit_digest: str, fetch: Callable[[str], bytes]) -> dict[str, str]:
 def kit_files(kit_digest: str, fetch: Callable[[str], bytes]) -> dict[str, bytes]:
     """A runnable kit folder, by relative path. `fetch` gives a blob, and need not be trusted."""
     return {path: _fetched(digest, fetch) for path, digest in kit_parts(kit_digest, fetch).items()}
+
+
+def files_quoting(
+    kit_digest: str, code: Container[str], fetch: Callable[[str], bytes | None]
+) -> Iterator[str]:
+    """The kit's files that have one of these blobs as a string. `fetch` gives None if erased."""
+    if (document := fetch(kit_digest)) is None:
+        return
+    files = kit_parts(kit_digest, lambda _: document)
+    for digest in (files["definition.json"], files["solution.json"]):
+        if any(digest_bytes(text) in code for text in _strings_in(fetch(digest) or b"")):
+            yield digest
+
+
+def _strings_in(data: bytes) -> Iterator[bytes]:
+    for string in re.finditer(rb'"(?:[^"\\]++|\\.)*+"', data):
+        with suppress(ValueError):
+            yield json.loads(string[0]).encode()
 
 
 def _fetched(digest: str, fetch: Callable[[str], bytes]) -> bytes:

@@ -5,11 +5,12 @@ import sqlalchemy as sa
 
 from kledger.client.signing import named_text
 from ledger.errors import Conflict, Erased, NotFound
-from ledger.pure.events.erasure import BlobsErased
+from ledger.pure.canonical import digest_bytes
+from ledger.pure.events.erasure import MAX_ERASED_AT_ONCE, BlobsErased
 from ledger.pure.packing import unpack
 from ledger.stored.log import blobs, tables
 from ledger.stored.projections import tables as projected
-from tests.support import manifests
+from tests.support import inputs, manifests
 from tests.support.ledgers import fingerprint
 from tests.support.tampering import rows_of
 
@@ -122,3 +123,38 @@ def test_what_verification_needs_cannot_be_erased(world):
             world.operator.submit(world.operator._signed(BlobsErased((digest,), reason), [text]))
     with pytest.raises(NotFound):
         world.operator.erase("sha256:" + "0" * 64, "Nothing.")
+
+
+def ingest_tree(world, files):
+    for name, content in files.items():
+        path = world.folder / "tree" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(inputs.as_bytes(content))
+    world.operator.ingest(world.folder / "tree")
+
+
+@pytest.mark.parametrize("part", ["source", "reference"])
+def test_erased_code_leaves_the_kit_that_quotes_it(world, part):
+    code = f'def run(x):\n    return x  # "{SECRET}" \\ µ\n'
+    leaky = {
+        "source": {"solution": inputs.solution(code=code)},
+        "reference": {"definition": inputs.definition(reference=code)},
+    }
+    ingest_tree(world, inputs.kit(**leaky[part]))
+    assert holds_secret(world)
+    world.operator.erase(digest_bytes(code.encode()), "It holds a token.")
+    assert not holds_secret(world)
+    world.assert_sound()
+
+
+def test_an_erasure_of_more_files_than_one_event_names(world):
+    code = f"def run(x): ...  # {SECRET}"
+    others = {
+        f"kit/{n}.json": inputs.solution(f"s{n}", code=f"def run(): {n}")
+        for n in range(MAX_ERASED_AT_ONCE)
+    }
+    ingest_tree(world, inputs.kit(solution=inputs.solution(code=code)) | others)
+    erased = world.operator.erase(digest_bytes(code.encode()), "It holds a token.")["erased"]
+    assert len(erased) > MAX_ERASED_AT_ONCE
+    assert not holds_secret(world)
+    world.assert_sound()
