@@ -11,6 +11,7 @@ from kledger.client import Client
 from ledger.errors import CheckFailed, NotFound, Problem, Unavailable
 from ledger.pure.manifests.difference import differences
 from ledger.stored.check import Progress, Report
+from ledger.stored.check.ingestions import unfinished_ingestions
 from ledger.stored.log.view import LogView
 from ledger.stored.queries.cohorts import list_records
 from ledger.stored.queries.events import describe_events
@@ -51,6 +52,7 @@ def _describe(replay: Replay, report: Report) -> None:
         report.size, report.projected = view.size, replay.projected
         report.origin, report.root_key = view.authority.origin, view.authority.root_key.vkey
         report.erasures = describe_events(view, view.events(sorted(set(view.erased.values()))))
+        report.unfinished = unfinished_ingestions(view)
 
 
 class _Comparison:

@@ -14,6 +14,8 @@ from kledger.views.events import who
 def check(trust: NoteKey | None) -> int:
     """Recompute every signature, role, hash, blob, index and projection.
 
+    It also lists erasures, and ingestions that stopped with content still missing.
+
     With KLEDGER_URL, it checks a temporary copy of that log, and compares the run states and ranks
     that are served with a replay of the copy.
     """
@@ -57,3 +59,10 @@ def _report_lines(report: dict[str, Any]) -> Iterator[str]:
     for erasure in report["erasures"]:
         yield f"  Event {erasure['index']}, by {who(erasure)}: {erasure['reason'] or '(erased)'}"
         yield from (f"    erased {digest}" for digest in erasure["body"]["erased"])
+    for ingestion in report["unfinished"]:
+        files = ingestion["files"]
+        more = f" and {console.count(len(files) - 1, 'other file')}" if files[1:] else ""
+        yield (
+            f"  The ingestion at event {ingestion['index']} is unfinished. Unless it is still "
+            f"running, ingest {files[0] if files else 'its files'}{more} again."
+        )

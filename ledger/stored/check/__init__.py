@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from keys.notes import NoteKey
 from ledger.errors import CheckFailed, LedgerError, Problem
 from ledger.pure.trust import require_pinned_root
+from ledger.stored.check.ingestions import unfinished_ingestions
 from ledger.stored.check.log import LogAudit
 from ledger.stored.check.projections import projection_check, settle_projections
 from ledger.stored.check.storage import damage_in_file, stray_rows, tolerant_text
@@ -30,6 +31,7 @@ class Report:
     pinned: bool = False
     problems: list[Problem] = field(default_factory=list)
     erasures: list[Json] = field(default_factory=list)
+    unfinished: list[Json] = field(default_factory=list)  # ingestions
     projected: int | None = None  # the size up to which projections were compared
 
     def to_json(self) -> Json:
@@ -42,6 +44,7 @@ class Report:
             "projected": self.projected,
             "problems": [problem._asdict() for problem in self.problems],
             "erasures": self.erasures,
+            "unfinished": self.unfinished,
         }
 
 
@@ -79,3 +82,4 @@ def _check(
         report.problems += stray_rows(view, audit.key_rows)
         report.problems += false_cosignatures(view)
         report.erasures = describe_events(view, view.events(sorted(set(view.erased.values()))))
+        report.unfinished = unfinished_ingestions(view)
