@@ -2,9 +2,10 @@
 
 from http import HTTPStatus
 
-from flask import Flask, Response, current_app, request
+from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
+from api.context import service
 from api.routing import json_response
 from ledger import errors
 from ledger.errors import LedgerError
@@ -24,6 +25,8 @@ _STATUS_OF_ERROR: dict[type, int] = {
     errors.Unavailable: 503,
     LedgerError: 500,
 }
+_FOR_THE_PUBLIC = ("overloaded", "projections-behind", "unknown-format")
+_SEE_LOG = "Its operator finds the cause in the service's log, under this reply's X-Request-ID."
 
 
 def install(app: Flask) -> None:
@@ -36,12 +39,22 @@ def status_of(error: LedgerError) -> int:
 
 
 def ledger_problem(error: LedgerError) -> Response:
-    response = _problem(status_of(error), error)
+    g.failure = error  # the request's log line has it whole
+    response = _problem(status_of(error), error if service().embedded else _public(error))
     if isinstance(error, errors.RateLimited):
         response.headers["Retry-After"] = str(error.retry_after)
     elif isinstance(error, errors.Unavailable):
         response.headers["Retry-After"] = "1"
     return response
+
+
+def _public(error: LedgerError) -> LedgerError:
+    """The service's own troubles name its database and files, which is for the operator alone."""
+    if isinstance(error, errors.Unavailable) and error.code not in _FOR_THE_PUBLIC:
+        return LedgerError(f"The ledger cannot do that now. {_SEE_LOG}", code=error.code)
+    if isinstance(error, errors.DamagedDatabase):
+        return LedgerError(f"The ledger's database is damaged. {_SEE_LOG}", code=error.code)
+    return error
 
 
 def _http_problem(error: HTTPException) -> Response:

@@ -9,7 +9,6 @@ from flask import Flask, Response, g, request
 
 from api import metrics
 from api.overload import PROBES
-from api.problems import MEDIA_TYPE
 from ledger.stored.json_logging import request_id
 
 HEADER = "X-Request-ID"
@@ -43,9 +42,8 @@ def _end(response: Response) -> Response:
             "ms": round(seconds * 1000, 1),
             "client": request.remote_addr,
         }
-        if status >= 500 and response.mimetype == MEDIA_TYPE:
-            problem = response.get_json()
-            fields |= {"code": problem["code"], "detail": problem["detail"]}
+        if status >= 500 and (failure := g.get("failure")):
+            fields |= {"code": failure.code, "detail": failure.message}
         _logger.log(level, "request", extra={"fields": fields})
     return response
 

@@ -83,6 +83,10 @@ class CheckFailed(LedgerError):
     default_code = "check-failed"
 
 
+class DamagedDatabase(CheckFailed):
+    """The database itself reports corruption."""
+
+
 class Unavailable(LedgerError):
     """Nothing could be checked or done. This never means that anything was tampered with."""
 

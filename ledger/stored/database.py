@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from ledger.errors import CheckFailed, Refused, Unavailable
+from ledger.errors import DamagedDatabase, Refused, Unavailable
+from ledger.stored import sqlite_file
 from ledger.stored.locks import file_lock, lock_statement
 
 T = TypeVar("T")
@@ -75,6 +76,7 @@ class Database:
         `patient` is for one that waits on a file or the network, and must not be taken for hung.
         """
         with self._explained(), self._file_lock(), self.engine.begin() as connection:
+            self.require_in_place(connection)
             if self.is_sqlite:
                 # A receipt means durable. A power cut may take projections back: they catch up.
                 flush = "NORMAL" if lock is Lock.PROJECTIONS else "FULL"
@@ -83,6 +85,10 @@ class Database:
             else:
                 connection.exec_driver_sql(lock_statement(lock.value, patient))
             yield connection
+
+    def require_in_place(self, connection: sa.Connection) -> None:
+        if self.path:
+            sqlite_file.require_in_place(self.path, connection.info["file"])
 
     def scrub(self, tables: Sequence[sa.Table]) -> None:
         """Push deleted rows out of the files, as far as readers in progress allow."""
@@ -105,7 +111,7 @@ class Database:
             cause = error.orig if isinstance(error, DBAPIError) else error
             detail = str(cause).partition("\n")[0][:300]
             if getattr(cause, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
-                raise CheckFailed(f"The database {self} is damaged: {detail}.") from error
+                raise DamagedDatabase(f"The database {self} is damaged: {detail}.") from error
             raise Unavailable(f"The database {self} failed: {detail}", code="database") from error
 
 
@@ -165,7 +171,8 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     )
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _record: object) -> None:
+    def configure(connection: sqlite3.Connection, record: sa.pool.ConnectionPoolEntry) -> None:
+        record.info["file"] = sqlite_file.identity(Path(url.database or ""))
         connection.isolation_level = None  # `reading` and `writing` say BEGIN themselves
         for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")

@@ -48,6 +48,20 @@ def test_a_crash_is_logged_under_the_id_that_its_reply_has(world, logged):
     assert (summary["level"], summary["status"]) == ("error", 500)
 
 
+@pytest.mark.parametrize("path", ["/api/v1/ledger", "/readyz", "/"])
+@pytest.mark.parametrize("kept", [0, 100], ids=["overwritten", "corrupt"])
+def test_the_databases_place_is_logged_but_not_told(world, logged, path, kept):
+    app, file = world.public_app(), world.ledger.database.path
+    for database in (world.ledger.database, app.extensions["kledger"].ledger.database):
+        database.close()
+    content = file.read_bytes()
+    file.write_bytes(content[:kept].ljust(len(content), b"\x07"))
+    reply = app.test_client().get(path)
+    assert reply.status_code == (500 if kept else 503)
+    assert file.name not in reply.text
+    assert str(file) in logged()[-1]["detail"]
+
+
 def test_metrics_follow_the_ledger(world, web):
     (run,) = world.ingest()
     heard, silent = (web.witness(mirrors.log_key(world)) for _ in range(2))
