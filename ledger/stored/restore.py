@@ -15,7 +15,7 @@ from ledger.pure import merkle
 from ledger.pure.authority import Authority
 from ledger.pure.entries import read_entry
 from ledger.pure.trust import require_pinned_root
-from ledger.stored import migrations
+from ledger.stored import migrations, sqlite_file
 from ledger.stored.backup_file import Checkpoints, Entries, Record
 from ledger.stored.check import Progress
 from ledger.stored.check.log import LogAudit
@@ -52,6 +52,8 @@ def restore(
     home = ledger.home
     trust = trust or home.trusted_root()
     home.create_folders(ledger.database.path)
+    if ledger.database.path:
+        sqlite_file.clear_remains(ledger.database.path)
     with ledger.database.writing(Lock.LOG, patient=True) as connection:
         if (revision := migrations.stored_revision(connection)) is None:
             migrations.upgrade(connection)

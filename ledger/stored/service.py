@@ -76,6 +76,7 @@ class Ledger:
         self._heed_witnesses_once()
         kept = self.guard.kept()
         with self.log.view() as view:
+            self.database.require_in_place(view.connection)
             if fault := self.guard.fault(kept, view):
                 raise fault
 
@@ -91,7 +92,8 @@ class Ledger:
                     return
             if time.monotonic() > deadline:
                 raise Unavailable(
-                    f"The projections cover {size} events, not yet {max(min_size, 1)}. Try again.",
+                    f"The projections cover {size} events, not yet {max(min_size, 1)}. Try again. "
+                    "If this lasts, the service's operator should see that a worker is running.",
                     code="projections-behind",
                 )
             time.sleep(pause)

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from keys.ed25519 import PrivateKey
+from ledger.errors import Unavailable
 from ledger.pure.checkpoint import Checkpoint
 from ledger.stored.rollback import RollbackGuard
 from tests.support import mirrors
@@ -145,3 +146,23 @@ def test_racing_writers_leave_the_latest_checkpoint(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(keep, sizes))
     assert RollbackGuard(tmp_path / "checkpoint").kept().checkpoint.size == 149
+
+
+def test_a_deleted_database_gives_no_receipt_and_can_be_restored(world, kledger, web):
+    (run,), trust = world.ingest(), ("--trust", world.home.pinned_root)
+    kledger("backup", "saved")
+    size = world.size
+    world.ledger.database.path.unlink()  # the world still has it open, as a service would
+
+    def assert_nothing_is_written():
+        with pytest.raises(Unavailable, match="deleted or replaced"):
+            world.log.run(lambda _: None)
+        assert world.app.test_client().get("/readyz").json["code"] == "database-moved"
+
+    assert_nothing_is_written()
+    assert kledger("mirror", web.app(world.app), "rescued", *trust, "--json").json["size"] == size
+    assert kledger("restore", "saved", "--json").json["canSign"]
+    assert_nothing_is_written()
+    world.ledger.database.close()
+    assert world.operator.attest(run, "reproduced", "Afterwards.")["index"] == size
+    world.assert_sound()
