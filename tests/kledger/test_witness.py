@@ -9,6 +9,7 @@ import httpx
 from keys.cosignatures import WitnessKey, cosigned_times
 from ledger.pure.witness_protocol import Witness
 from ledger.stored.witnessing import witness_status
+from tests.support.children import spawn
 from tests.support.ledgers import serving
 from tests.support.mirrors import ask, change_log_key, witnesses_setting
 from tests.support.servers import PATIENCE_S
@@ -17,9 +18,7 @@ from tests.support.servers import PATIENCE_S
 @contextmanager
 def witnessing(state, log):
     command = [sys.executable, "-m", "kledger", "witness", "--name=lab.test", "--port=0", "--json"]
-    with subprocess.Popen(
-        [*command, "--state", state, "--log", log], stdout=subprocess.PIPE
-    ) as run:
+    with spawn([*command, "--state", state, "--log", log], stdout=subprocess.PIPE) as run:
         try:
             started = json.loads(run.stdout.readline())
             httpx.get(started["url"], timeout=PATIENCE_S)

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 from ledger.stored.queries.lag import projection_lag
+from tests.support.children import spawn
 from tests.support.servers import PATIENCE_S
 
 
@@ -67,7 +68,7 @@ class Process:
     def start(self):
         with self.output.open("ab") as output:
             self._offset = output.tell()
-            self.popen = subprocess.Popen(
+            self.popen = spawn(
                 self._command,
                 env=os.environ | self._environment,
                 cwd=self.output.parent,

@@ -25,6 +25,7 @@ from ledger.stored.commands.creation import create_ledger
 from ledger.stored.projections.projector import catch_up
 from ledger.stored.service import Ledger
 from tests.support import manifests
+from tests.support.children import spawn
 
 ORIGIN = "ledger.test"
 
@@ -170,7 +171,7 @@ def kledger(tmp_path, monkeypatch, capfd):
 def serving(environment, *options):
     """Run `kledger serve` on a free port, and yield its address."""
     command = [sys.executable, "-m", "kledger", "serve", "--port=0", "--json", *options]
-    with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE) as server:
+    with spawn(command, env=os.environ | environment, stdout=subprocess.PIPE) as server:
         try:
             url = json.loads(server.stdout.readline())["url"]
             httpx.get(f"{url}/readyz", timeout=60).raise_for_status()

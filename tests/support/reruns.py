@@ -8,7 +8,6 @@ rerun(world, run, result="contradicted")      # disputed
 
 import os
 import secrets
-import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from ledger.pure.reruns.outcome import Device
 from ledger.pure.times import format_instant
 from ledger.stored.reruns.dispatch import Dispatcher
 from tests.support import inputs
+from tests.support.children import spawn
 from tests.support.ledgers import fingerprint
 from workers.harness import report as harness
 from workers.runner import results
@@ -137,7 +137,7 @@ def running(environment, key_file, *options):
     own.mkdir(exist_ok=True)
     folders = dict.fromkeys(("TMPDIR", "XDG_STATE_HOME", "XDG_CACHE_HOME"), str(own))
     command = [sys.executable, "-m", "kledger", "runner", "--key", key_file, *options]
-    with subprocess.Popen(command, env=os.environ | environment | folders) as runner:
+    with spawn(command, env=os.environ | environment | folders) as runner:
         try:
             yield runner
         finally:

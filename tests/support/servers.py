@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.children import spawn
+
 REQUIRE_ALL = os.environ.get("KLEDGER_TEST_REQUIRE_ALL") == "1"
 PATIENCE_S = 120
 
@@ -66,8 +68,13 @@ class Server:
             return
         log = self.folder / "server.log"
         with log.open("ab") as output:
-            self._process = subprocess.Popen(
-                self._command(), stdout=output, stderr=output, cwd=self.folder, **self._run_as
+            self._process = spawn(
+                self._command(),
+                orphan_signal=self.crash_signal,
+                stdout=output,
+                stderr=output,
+                cwd=self.folder,
+                **self._run_as,
             )
         deadline = time.monotonic() + PATIENCE_S
         while not self._answers():

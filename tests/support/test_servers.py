@@ -1,8 +1,18 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 import redis
 import sqlalchemy as sa
 
 from tests.support import servers
+from tests.support.children import spawn
+from tests.support.deployment import eventually
 
 
 def execute(url, *statements):
@@ -39,3 +49,35 @@ def test_a_missing_tool_skips_unless_everything_is_required(monkeypatch, strict,
     monkeypatch.setattr(servers, "REQUIRE_ALL", strict)
     with pytest.raises(outcome.Exception, match="needs a tool"):
         servers.require(None, "a tool")
+
+
+ABANDONING = """
+import json, sys
+from pathlib import Path
+from tests.support.deployment import Deployment
+from tests.support.ledgers import World
+from tests.support.servers import PostgresServer, RedisServer
+
+with PostgresServer() as one, RedisServer() as two, Deployment(World(Path(sys.argv[1]))) as three:
+    ports = [one.port, two.port, int(three.api().url.rpartition(":")[2])]
+    print(json.dumps([ports, [str(one.folder), str(two.folder)]]), flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PR_SET_PDEATHSIG")
+@pytest.mark.usefixtures("postgres_server", "redis_server")
+def test_no_server_outlives_a_test_run_that_is_killed(tmp_path):
+    def is_closed(port):
+        with closing(socket.socket()) as probe:
+            return probe.connect_ex(("127.0.0.1", port)) != 0
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [sys.executable, "-c", ABANDONING, tmp_path]
+    with spawn(command, cwd=Path(__file__).parents[2], **pipes) as run:
+        ports, folders = json.loads(run.stdout.readline())
+        assert not any(map(is_closed, ports))
+        run.kill()
+    eventually(lambda: all(map(is_closed, ports)), "the servers' end")
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
