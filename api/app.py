@@ -4,6 +4,7 @@ from flask import Flask
 
 from api import headers, problems, routes
 from api.context import Service
+from api.costly import CostlyWork
 from api.routing import ENDPOINTS
 from ledger.settings import Settings
 from ledger.stored.service import Ledger
@@ -25,7 +26,7 @@ def create_app(ledger: Ledger | None = None, *, embedded: bool = False) -> Flask
         serving.install(app, ledger)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False  # fingerprints can hold "//"
-    app.extensions["kledger"] = Service(ledger, embedded)
+    app.extensions["kledger"] = Service(ledger, embedded, CostlyWork(ledger.settings.max_proofs))
     problems.install(app)
     headers.install(app)
     routes.load()

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from flask import current_app
 
+from api.costly import CostlyWork
 from ledger.stored.commands.quotas import Quotas
 from ledger.stored.commands.submit import Doorkeeper
 from ledger.stored.log.view import LogView
@@ -18,6 +19,7 @@ from ledger.stored.service import Ledger
 class Service:
     ledger: Ledger
     embedded: bool
+    costly: CostlyWork
 
     @cached_property
     def doorkeeper(self) -> Doorkeeper:

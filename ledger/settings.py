@@ -29,6 +29,7 @@ class Settings:
     broker_password_file: str = ""
     log_level: str = "info"
     max_requests: int = 128  # reads, and as many writes, that one API process has in hand
+    max_proofs: int = 4  # that one API process makes or checks at once
     proxies: int = 0  # how many reverse proxies' X-Forwarded-* headers to believe
     path_prefix: str = ""
     witnesses: str = ""  # pairs of an address and a verifier key
@@ -76,8 +77,9 @@ def _service_problems(settings: Settings) -> Iterator[Problem]:
     for name, least in (("rerun_attempts", 1), ("lease_seconds", 1), ("runner_silence_seconds", 3)):
         if not least <= getattr(settings, name) <= 10**6:
             yield Problem(f"KLEDGER_{name.upper()}", f"must be from {least} to 1,000,000")
-    if not 1 <= settings.max_requests <= 1000:
-        yield Problem("KLEDGER_MAX_REQUESTS", "must be from 1 to 1000")
+    for name in ("max_requests", "max_proofs"):
+        if not 1 <= getattr(settings, name) <= 1000:
+            yield Problem(f"KLEDGER_{name.upper()}", "must be from 1 to 1000")
     if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", settings.path_prefix, re.ASCII):
         yield Problem("KLEDGER_PATH_PREFIX", "must be a plain path, such as /ledger")
 

@@ -35,7 +35,8 @@ def download_bundle(run: str, min_size: int, witnessed: bool) -> Response:
     """A run's proof bundle, which `kledger verify` checks offline."""
     with projected(min_size) as view:
         _, digest = resolve_run(view, run)
-    response = _reply(_proofs(min_size, witnessed).bundle([digest], "trail"))
+    with service().costly.place():
+        response = _reply(_proofs(min_size, witnessed).bundle([digest], "trail"))
     response.headers["Content-Disposition"] = f"attachment; filename={digest[7:19]}.bundle.json"
     return response
 
@@ -46,7 +47,8 @@ def prove_digests(min_size: int, witnessed: bool) -> Response:
     subjects = validated(schemas.ProofRequest(), parse_json(request.get_data()))["subjects"]
     if len(subjects) > 1 and not all(map(whole_digest, subjects)):
         raise Refused("Name several subjects by their whole digests.")
-    return _reply(_proofs(min_size, witnessed).bundle(subjects, "state"))
+    with service().costly.place():
+        return _reply(_proofs(min_size, witnessed).bundle(subjects, "state"))
 
 
 @get(f"{API}/proofs/authority", schemas.Bundle)
@@ -104,15 +106,19 @@ def verify_upload(min_size: int, min_level: str | None = None) -> Json:
 
 
 def verify_named(reference: str, min_size: int, min_level: str | None = None) -> Json:
-    return verify_reference(reference, _proofs(min_size).first_hand, Demands(min_level))
+    with service().costly.place():
+        return verify_reference(reference, _proofs(min_size).first_hand, Demands(min_level))
 
 
 def verify_content(data: bytes, name: str, min_size: int, min_level: str | None = None) -> Json:
     demands = Demands(min_level)
-    if looks_like_bundle(BytesIO(data)):
-        return verify_offline(data, _is_this_ledger, demands)
-    file, prover = InputFile.from_bytes(name, data), _proofs(min_size).first_hand
-    return verify_files([file], prover, demands, Options(), max_manifests=MAX_VERIFIED_MANIFESTS)
+    with service().costly.place():
+        if looks_like_bundle(BytesIO(data)):
+            return verify_offline(data, _is_this_ledger, demands)
+        file, prover = InputFile.from_bytes(name, data), _proofs(min_size).first_hand
+        return verify_files(
+            [file], prover, demands, Options(), max_manifests=MAX_VERIFIED_MANIFESTS
+        )
 
 
 def _proofs(min_size: int = 0, witnessed: bool = False) -> Proofs:
