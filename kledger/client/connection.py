@@ -132,11 +132,22 @@ class Connection:
     def _unchecked(self, path: str, **options: Any) -> bytes:
         """For the requests by which the ledger is checked."""
         with self._exchange("GET", API + path, None, options) as response:
-            return _read_proof(response)
+            return self._read_proof(response)
 
     def _proof(self, method: str, path: str, **options: Any) -> bytes:
         with self._open(method, API + path, **options) as response:
-            return _read_proof(response)
+            return self._read_proof(response)
+
+    def _read_proof(self, response: httpx.Response) -> bytes:
+        content = bytearray()
+        for piece in response.iter_bytes():
+            content += piece
+            if len(content) > MAX_BUNDLE_BYTES:
+                raise Unavailable(f"The ledger's reply is longer than {MAX_BUNDLE_BYTES:,} bytes.")
+        data = bytes(content).strip()
+        if not (data.startswith(b"{") and data.endswith(b"}")):  # a proxy's page is no false proof
+            raise self._no_ledger()
+        return data
 
     def _saw(self, size: int) -> None:
         self._seen_size = max(self._seen_size, size)
@@ -239,15 +250,6 @@ class Connection:
     def _unreachable(self, error: httpx.HTTPError) -> Unavailable:
         cause = str(error) or type(error).__name__
         return Unavailable(f"Cannot reach {self._shown_url}: {cause}", code="unreachable")
-
-
-def _read_proof(response: httpx.Response) -> bytes:
-    content = bytearray()
-    for piece in response.iter_bytes():
-        content += piece
-        if len(content) > MAX_BUNDLE_BYTES:
-            raise Unavailable(f"The ledger's reply is longer than {MAX_BUNDLE_BYTES:,} bytes.")
-    return bytes(content)
 
 
 def segment(text: str) -> str:

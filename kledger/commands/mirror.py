@@ -15,7 +15,7 @@ from keys.notes import NoteKey
 from kledger import console
 from kledger.commands import FILE, command, trust_option, witness_options
 from kledger.views.events import event_lines
-from ledger.errors import CheckFailed, Refused, Unavailable
+from ledger.errors import CheckFailed, LedgerError, Refused, Unavailable
 
 if TYPE_CHECKING:
     from keys.cosignatures import WitnessKey
@@ -83,7 +83,7 @@ def mirror(
         job = _Job(source, copy, trust, demand, Watch(watch_key, watch_run), bundle)
         if follow:
             return _follow(job, interval)
-        return _print(job.run())
+        return _print(*job.run())
 
 
 @dataclass
@@ -95,11 +95,12 @@ class _Job:
     watch: "Watch"
     bundle: bytes | None
 
-    def run(self) -> tuple[int, Json]:
-        """The exit status and the result."""
+    def run(self) -> tuple[LedgerError | None, Json]:
+        """What went wrong, if anything, and the result."""
         from ledger.stored.replica import Forked
 
         found: Json = {"folder": str(self.folder.path), "reports": []}
+        failure = None
         try:
             self._update(found)
         except (CheckFailed, Unavailable) as error:
@@ -107,10 +108,8 @@ class _Job:
             found["error"] = {"code": error.code, "detail": error.message, "errors": problems}
             if isinstance(error, Forked):
                 found["evidence"] = str(self.folder.save_evidence(error.evidence))
-            status = 1 if isinstance(error, CheckFailed) else 3
-        else:
-            status = 0
-        return status, {"ok": status == 0, "size": self.folder.published_size(), **found}
+            failure = error
+        return failure, {"ok": failure is None, "size": self.folder.published_size(), **found}
 
     def _update(self, found: Json) -> None:
         from ledger.stored.replica import append_tail
@@ -137,30 +136,34 @@ class _Job:
 
 
 def _follow(job: _Job, interval: float) -> int:
-    """Only a failed check ends it. An outage is reported once, and waited out."""
+    """Only something false ends it. Whatever may pass is reported once, and waited out."""
+    from ledger.stored.replica.forks import FallsShort
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     last = None
     try:
         while True:
-            status, result = job.run()
-            if (state := (status, result["size"], result.get("error"))) != last:
-                _print((status, result))
-            if status == 1:
-                return status
+            failure, result = job.run()
+            if (state := (result["size"], result.get("error"))) != last:
+                _print(failure, result)
+            if isinstance(failure, CheckFailed) and not isinstance(failure, FallsShort):
+                return 1
             last = state
             time.sleep(interval)
     except KeyboardInterrupt:
         return 0
 
 
-def _print(outcome: tuple[int, Json]) -> int:
-    status, result = outcome
+def _print(failure: LedgerError | None, result: Json) -> int:
+    """Returns the exit status."""
     if error := result.get("error"):
         faults = (": ".join(filter(None, problem.values())) for problem in error["errors"])
         saved = [f"Both checkpoints are in {result['evidence']}."] if "evidence" in result else []
         console.say("\n  ".join([f"Error: {error['detail']}", *faults, *saved]))
     console.result(result, [] if error else _lines(result))
-    return status
+    if failure is None:
+        return 0
+    return 1 if isinstance(failure, CheckFailed) else 3
 
 
 def _lines(result: Json) -> Iterator[str]:

@@ -20,7 +20,7 @@ from kledger.commands import (
     trust_option,
     witness_options,
 )
-from ledger.errors import NotFound, Unavailable
+from ledger.errors import CheckFailed, NotFound, Unavailable
 from ledger.pure.evidence import LEVELS
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def bundle(run: str, output: Path, witnessed: bool, trust: NoteKey | None) -> No
     with target.connect(trust=trust) as client:
         proven = client.proven_trail(run, witnessed=witnessed)
     if witnessed and len(split_note(proven.bundle.checkpoint)[1]) < 2:
-        raise Unavailable("No witness has cosigned the run's latest event yet.", code="unwitnessed")
+        raise CheckFailed("No witness has cosigned the run's latest event yet.", code="unwitnessed")
     with written_whole(output) as file:
         file.write(proven.bundle.to_bytes())
     (digest,), root_key = proven.subjects, proven.authority.root_key.vkey

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -256,7 +257,7 @@ def test_k_of_n_witnesses(world, kledger, web):
     (run,), remote = world.ingest(), {"KLEDGER_URL": web.app(world.app)}
     witnesses = [web.witness(log_key(world)) for _ in range(3)]
     demanded = [word for witness in witnesses for word in ("--witness", witness.key.vkey)]
-    kledger("bundle", run, "-o", "run.json", "--witnessed", status=3)
+    kledger("bundle", run, "-o", "run.json", "--witnessed", status=1)
     ask(world, *witnesses[:2])
     cosigned_size = world.size
     world.member()
@@ -270,3 +271,24 @@ def test_k_of_n_witnesses(world, kledger, web):
     for environment in ({}, remote):
         failed = kledger("verify", run, *demanded, "--quorum", 1, "--json", status=1, **environment)
         assert (failed.json["outcome"], failed.json["retracted"]) == ("unwitnessed", True)
+
+
+def test_a_reader_that_stops_reading_is_no_failed_check(world):
+    (run,), (reading, writing) = world.ingest(), os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "kledger", "verify", run]
+    with os.fdopen(writing, "wb") as pipe:
+        done = subprocess.run(
+            command, env=os.environ | world.environment, stdout=pipe, stderr=subprocess.PIPE
+        )
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("page", [b"<html>Please sign in.</html>", b""])
+def test_a_proxys_page_in_place_of_a_proof_accuses_no_one(world, kledger, web, page):
+    def proxy(environ, start):
+        intercepts = environ["PATH_INFO"].startswith("/api/v1/proofs")
+        return (world.app.response_class(page) if intercepts else world.app)(environ, start)
+
+    (run,) = world.ingest()
+    assert "does not answer as" in kledger("verify", run, status=3, KLEDGER_URL=web.app(proxy)).err

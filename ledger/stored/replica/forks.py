@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from ledger.errors import CheckFailed, Unavailable
+from ledger.errors import CheckFailed
 from ledger.pure import merkle
 from ledger.pure.authority import Authority
 from ledger.pure.checkpoint import Checkpoint, open_checkpoint, parse_unverified
@@ -27,8 +27,12 @@ class Forked(CheckFailed):
         self.evidence = evidence
 
 
-class Behind(Unavailable):
-    """A stale cache and a rollback look alike, so this accuses nobody."""
+class FallsShort(CheckFailed):
+    """The checkpoint is not accepted, though it proves no lie. A later one may do."""
+
+
+class Behind(FallsShort):
+    """A stale cache and a rollback look alike."""
 
     default_code = "source-behind"
 

@@ -7,6 +7,7 @@ from keys.errors import KeyMaterialError
 from keys.notes import NoteKey
 from ledger.errors import CheckFailed, Unavailable
 from ledger.pure.checkpoint import parse_unverified
+from ledger.stored.replica.forks import FallsShort
 from ledger.stored.replica.sources import Source
 
 MAX_CHECKPOINT_BYTES = 512 * 1024
@@ -32,7 +33,7 @@ def offered_checkpoint(source: Source, trust: NoteKey | None, demand: Demand | N
     if demand:
         try:
             demand(note)
-        except Unavailable:
+        except FallsShort:
             # Witnesses trail a busy ledger, so its very latest checkpoint seldom has them.
             if (note := read_checkpoint(source, "checkpoint.cosigned")) is None:
                 raise
@@ -46,7 +47,7 @@ def require_cosigned(note: str, witnesses: Sequence[WitnessKey], needed: int) ->
     except KeyMaterialError as error:
         raise CheckFailed(f"The checkpoint bears a false line: {error}.") from None
     if cosigned < needed:
-        raise Unavailable(
+        raise FallsShort(
             f"{cosigned} of the witnesses cosigned the source's checkpoint, not {needed}. They may "
             "be down, or not have seen it yet.",
             code="unwitnessed",
