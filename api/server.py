@@ -11,12 +11,15 @@ from pathlib import Path
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+from gunicorn.http.message import Request
 
 from api import create_app
 from api.overload import threads_for
 from ledger.errors import LedgerError
 from ledger.settings import Settings
 from ledger.stored.json_logging import log_as_json
+
+_DRAINED_BYTES = 64 * 1024  # of an unread body, before gunicorn gives up the connection
 
 _logger = logging.getLogger("api")
 
@@ -68,10 +71,18 @@ def main(address: str, processes: str) -> None:
         logger_class=_RootLogger,
         loglevel="warning",
         post_worker_init=lambda _worker: _logger.info("An API process has started."),
+        pre_request=_close_after_large_body,
         graceful_timeout=10,
         forwarded_allow_ips="",  # `api.proxies` alone decides whom to believe
         control_socket_disable=True,
     ).run()
+
+
+def _close_after_large_body(_worker: object, request: Request) -> None:
+    """gunicorn hangs up on a long body that was refused unread. This way, the reply says so."""
+    headers = dict(request.headers)
+    if "TRANSFER-ENCODING" in headers or int(headers.get("CONTENT-LENGTH", 0)) >= _DRAINED_BYTES:
+        request.force_close()
 
 
 def _scratch_folder() -> str:

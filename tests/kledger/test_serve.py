@@ -45,6 +45,13 @@ def test_the_sweep_projects_events_that_no_message_announced(world):
         assert httpx.get(f"{url}/api/v1/runs").json()["asOf"] == before + 1
 
 
+def test_a_client_can_go_on_after_a_body_that_is_too_large(world):
+    with serving(world.environment) as url, httpx.Client(base_url=url) as http:
+        refusal = http.post("/api/v1/keys", content=b"x" * 200_000)
+        assert (refusal.status_code, refusal.headers["Connection"]) == (413, "close")
+        assert http.post("/api/v1/keys", content=b"{}").headers["Connection"] == "keep-alive"
+
+
 def test_serve_can_create_a_ledger_of_examples(tmp_path):
     with serving({"KLEDGER_HOME": str(tmp_path / "new")}, "--init", "--examples") as url:
         runs = list(Client(url).runs())
