@@ -8,7 +8,7 @@ import msgspec
 from kledger import console
 from kledger.views.events import note_lines, who
 from kledger.views.reruns import rows_in_state
-from ledger.pure.display import SEPARATOR, format_primary, metrics_line
+from ledger.pure.display import SEPARATOR, format_primary, metrics_line, source_name
 from ledger.pure.manifests.facts import Primary
 
 Json = dict[str, Any]
@@ -95,7 +95,7 @@ def _rows(state: Json) -> Iterator[tuple[str, str]]:
     yield "Observed", state["observedAt"]
     if source := state["source"]:
         said = [
-            source["name"],
+            source_name(source["name"]),
             source.get("externalId"),
             source.get("publishedAt") and f"published {source['publishedAt'][:10]}",
             source.get("rank") and f"its own rank: {source['rank']}",

@@ -12,7 +12,7 @@ import click
 import pytest
 
 from kledger import cli
-from tests.support import manifests
+from tests.support import inputs, manifests
 from tests.support.servers import free_port
 
 
@@ -84,6 +84,13 @@ def test_every_reading_command_prints_text_and_one_json_value(world, kledger):
     ]:
         assert expected in kledger(*arguments).out
         assert isinstance(kledger(*arguments, "--json").json, dict)
+
+
+def test_a_source_is_shown_by_its_name(world, kledger, tmp_path):
+    (tmp_path / "page.txt").write_text(inputs.page())
+    (run,) = world.operator.ingest(tmp_path / "page.txt")["runs"]
+    assert world.operator.run(run)["evidence"]["reasons"][0] == "Reported by NVIDIA SOL-ExecBench."
+    assert "sol-execbench" not in kledger("show", run).out
 
 
 def test_users_text_cannot_drive_the_terminal(world, kledger):

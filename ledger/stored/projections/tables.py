@@ -6,7 +6,7 @@ from ledger.pure.evidence import POLICY_VERSION
 from ledger.stored.database import Integer, Text
 
 # Raise the first number with any change to a table here or to what goes into one.
-VERSION = f"3.{POLICY_VERSION}"
+VERSION = f"4.{POLICY_VERSION}"
 PREFIX = "projected_"
 
 metadata = sa.MetaData()
