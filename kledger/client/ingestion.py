@@ -2,14 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from kledger.client.connection import API, Json
 from kledger.client.signing import SigningCalls
 from ledger.pure import uploads
+from ledger.pure.events.erasure import BlobsErased
 from ledger.pure.preparation import Prepared, Spool, prepare_all, reader_options, summed
 from ledger.pure.sources import collect
+from ledger.pure.storable import require_storable
 
 _LOOKUP = 1000
 
@@ -28,8 +30,18 @@ class IngestionCalls(SigningCalls):
         with Spool() as spool:
             files = collect([os.fspath(path) for path in paths], None)
             prepared = prepare_all(files, options, spool, notes.append)
-            outcome = self.preview(prepared) if dry_run else summed(map(self.upload, prepared))
+            outcome = self.preview(prepared) if dry_run else self.upload_all(prepared)
         return outcome | {"notes": notes}
+
+    def upload_all(
+        self, prepared: Sequence[Prepared], progress: Callable[[int], None] = lambda _: None
+    ) -> Json:
+        self._require_storable(prepared)
+        replies = []
+        for done, one in enumerate(prepared):
+            progress(done)
+            replies.append(self.upload(one))
+        return summed(replies)
 
     def upload(self, prepared: Prepared) -> Json:
         envelope = self._envelope(prepared.body)
@@ -46,6 +58,7 @@ class IngestionCalls(SigningCalls):
 
     def preview(self, prepared: Sequence[Prepared]) -> Json:
         """What ingesting would add."""
+        self._require_storable(prepared)
         kinds = {r.digest: r.kind for one in prepared for block in one.blocks() for r, _ in block}
         remaining = iter(list(kinds))
         while digests := list(islice(remaining, _LOOKUP)):
@@ -58,3 +71,7 @@ class IngestionCalls(SigningCalls):
             "new": [{"digest": digest, "kind": kind} for digest, kind in kinds.items()],
             "dryRun": True,
         }
+
+    def _require_storable(self, prepared: Sequence[Prepared]) -> None:
+        erasures = self.events(type=BlobsErased.TYPE)
+        require_storable(prepared, {d: e["index"] for e in erasures for d in e["body"]["erased"]})

@@ -51,11 +51,8 @@ def ingest(paths: Sequence[str], dry_run: bool, key: Path | None, **options: str
         elif target.is_remote():
             with target.connect(target.signer(key)) as client, console.progress() as update:
                 client.ledger()  # fail before reading, if it cannot be reached
-                prepared, replies = _read(paths, options, spool), []
-                for done, one in enumerate(prepared):
-                    update("Sending", done, len(prepared))
-                    replies.append(client.upload(one))
-            outcome = summed(replies)
+                prepared = _read(paths, options, spool)
+                outcome = client.upload_all(prepared, lambda n: update("Sending", n, len(prepared)))
         else:
             with target.local_ledger("ingest") as ledger:
                 signer = target.signer(key)
@@ -111,9 +108,12 @@ def _append(
     ledger: "Ledger", prepared: Sequence["Prepared"], signer: Signer
 ) -> Iterator[dict[str, Any]]:
     """Without the API in between, which would read every file a second time."""
+    from ledger.pure.storable import require_storable
     from ledger.stored.commands.ingest import ingest_as
     from ledger.stored.projections.following import projecting_meanwhile
 
+    with ledger.log.view() as view:
+        require_storable(prepared, view.erased)
     done, total = 0, sum(one.body.count for one in prepared)
     helping = projecting_meanwhile(ledger.log) if total > _WORTH_A_FORK else nullcontext()
     with helping, console.progress() as update:

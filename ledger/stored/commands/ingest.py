@@ -13,9 +13,9 @@ from ledger.pure.events.base import identity
 from ledger.pure.events.ingestion import ManifestRecorded
 from ledger.pure.preparation import Block, Prepared
 from ledger.pure.statements import sign_statement
+from ledger.pure.storable import require_storable
 from ledger.stored.commands.submit import Request, authenticated, stage
 from ledger.stored.log.batch import Batch
-from ledger.stored.log.view import LogView
 from ledger.stored.log.writer import Appended, Log
 
 
@@ -67,7 +67,7 @@ def ingest(
             code="inventory-mismatch",
         )
     with log.view() as view:
-        require_nothing_erased(view, prepared)
+        require_storable([prepared], view.erased)
     appended = log.append(partial(stage, request=request, blobs=prepared.blobs()))
     tally, position = Tally(), 0
     for block in prepared.blocks():
@@ -83,14 +83,6 @@ def record_block(log: Log, actor: str, ingestion: int, position: int, block: Blo
     bodies = [ManifestRecorded(ingestion, at, r) for at, (r, _) in enumerate(block, position)]
     keys = [identity(body, actor, None) or "" for body in bodies]
     return log.run(partial(_record, actor, bodies, keys, block))
-
-
-def require_nothing_erased(view: LogView, prepared: Prepared) -> None:
-    if view.erased:
-        for block in prepared.blocks():
-            for _, blobs in block:
-                for blob in blobs:
-                    view.require_not_erased(blob.digest)
 
 
 def _record(

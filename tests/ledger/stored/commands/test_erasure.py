@@ -92,6 +92,17 @@ def test_erased_content_is_never_stored_again(world):
     assert (world.size, holds_secret(world)) == (size, False)
 
 
+def test_erased_content_in_a_later_file_keeps_the_earlier_ones_out(world, kledger):
+    leaky, clean = world.file(leaky_bundle()), world.file(manifests.bundle([5], rows=3))
+    world.operator.erase(world.operator.ingest(leaky)["runs"][0], "It holds a token.")
+    size = world.size
+    with pytest.raises(Conflict, match=leaky.name):
+        world.operator.ingest(clean, leaky)
+    for options in ([], ["--dry-run"]):
+        assert leaky.name in kledger("ingest", clean, leaky, *options, status=2).err
+    assert world.size == size
+
+
 def test_a_clean_version_of_an_erased_manifest_takes_its_place(world):
     run, _ = world.operator.ingest(world.file(leaky_bundle()))["runs"]
     world.operator.erase(run, "It holds a token.")
