@@ -49,8 +49,8 @@ def authenticate_for(
     keys = [own] if own else [key for keyid in named if (key := find_key(keyid))]
     if not keys:
         raise Unauthenticated(
-            f"The key {next(iter(named))[:60]!r} is not registered here. The keyid must be the "
-            "fingerprint of a key that `kledger key register` has registered.",
+            f"The key {next(iter(named))[:60]!r} is not registered here. Register it with "
+            "`kledger key register --key FILE --name NAME`. A keyid is the key's fingerprint.",
             code="unknown-key",
         )
     signed = next((signed for key in keys if (signed := envelope.signed_by(key))), None)
