@@ -11,6 +11,7 @@ import click
 import pytest
 
 import kledger
+from api import routes
 from api.openapi import openapi_document
 from tests.support.commands import command_tree
 
@@ -55,6 +56,7 @@ def exports():
 
 
 def openapi():
+    routes.load()
     document = openapi_document()
     return document | {"info": None}  # which has the release's number
 
