@@ -9,7 +9,7 @@ from api.context import logged, projected, service
 from api.routing import API, JSON, get, post, validated
 from api.schemas import proofs as schemas
 from keys.encoding import b64
-from ledger.errors import CheckFailed, NotFound, Refused
+from ledger.errors import CheckFailed, NotFound, Refused, Unavailable
 from ledger.pure import merkle
 from ledger.pure.bundles import Bundle, Proven, looks_like_bundle
 from ledger.pure.canonical import parse_json
@@ -114,11 +114,21 @@ def verify_content(data: bytes, name: str, min_size: int, min_level: str | None 
     demands = Demands(min_level)
     with service().costly.place():
         if looks_like_bundle(BytesIO(data)):
-            return verify_offline(data, _is_this_ledger, demands)
+            return _verify_bundle(data, demands)
         file, prover = InputFile.from_bytes(name, data), _proofs(min_size).first_hand
         return verify_files(
             [file], prover, demands, Options(), max_manifests=MAX_VERIFIED_MANIFESTS
         )
+
+
+def _verify_bundle(data: bytes, demands: Demands) -> Json:
+    try:
+        return verify_offline(data, _is_this_ledger, demands)
+    except Unavailable as error:
+        if error.code != "unknown-format":
+            raise
+        # The service is well, and trying again would not help.
+        raise Refused(error.message, code=error.code) from None
 
 
 def _proofs(min_size: int = 0, witnessed: bool = False) -> Proofs:

@@ -292,3 +292,13 @@ def test_a_proxys_page_in_place_of_a_proof_accuses_no_one(world, kledger, web, p
 
     (run,) = world.ingest()
     assert "does not answer as" in kledger("verify", run, status=3, KLEDGER_URL=web.app(proxy)).err
+
+
+def test_a_bundle_of_a_newer_format_is_not_checked_and_is_no_outage(world, kledger):
+    data = world.operator.bundle(world.ingest()[0]).replace(b"bundle.v1+", b"bundle.v9+", 1)
+    (path := world.folder / "newer.json").write_bytes(data)
+    assert kledger("verify", path, "--json", status=3).json["error"]["code"] == "unknown-format"
+    server = world.public_app().test_client()
+    reply = server.post("/api/v1/verify", data=data)
+    assert (reply.status_code, reply.json["code"]) == (400, "unknown-format")
+    assert "Not checked." in server.post("/verify", data={"text": data.decode()}).text
