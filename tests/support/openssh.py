@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 
+from tests.support.children import spawn
 from tests.support.servers import require
 
 
@@ -34,7 +35,7 @@ def running_agent(monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         socket_path = f"{folder}/agent"
         command = [program("ssh-agent"), "-D", "-a", socket_path]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        with spawn(command, stdout=subprocess.PIPE) as process:
             try:
                 assert process.stdout.readline(), "ssh-agent did not start"
                 monkeypatch.setenv("SSH_AUTH_SOCK", socket_path)
