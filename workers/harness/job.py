@@ -59,7 +59,7 @@ def require_torch() -> None:
     if sys.platform != "linux":
         raise Unsupported("The harness runs on Linux only.", code="missing-device")
     if not toolchain.has_module("torch"):
-        raise Unsupported("The harness needs torch: pip install 'kernel-ledger[runner]'.")
+        raise Unsupported("The harness needs torch. In a clone, run: pip install '.[runner]'")
 
 
 def require_sandbox(cancel: threading.Event) -> None:
