@@ -9,7 +9,7 @@ from typing import Any
 from apispec import APISpec
 from apispec.ext.marshmallow import MarshmallowPlugin
 
-from api import problems
+from api import problems, routes
 from api.pages import views
 from api.pages.rendering import HTML, PAGES
 from api.routing import ENDPOINTS, JSON, Content, Endpoint
@@ -60,6 +60,7 @@ def openapi_document() -> dict[str, Any]:
         plugins=[MarshmallowPlugin()],
         info={"description": "A provenance ledger for GPU-kernel benchmark runs."},
     )
+    routes.load()
     views.load()
     for endpoint in (*ENDPOINTS, *PAGES):
         path = _VARIABLE.sub(lambda match: f"{{{_camel(match[2])}}}", endpoint.rule)
