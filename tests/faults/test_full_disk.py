@@ -1,6 +1,7 @@
 """A disk that really is full: a small tmpfs or, where none can be mounted, a limit on files."""
 
 import os
+import re
 import resource
 import subprocess
 import tempfile
@@ -47,27 +48,30 @@ def files_limited_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def write_through(world, shortage):
+def write_through(world, shortage, caplog):
     """Write until the space runs out, and go on once there is some again."""
     (run,) = world.ingest()
     client = world.client(world.operator.signer, world.public_app(attestations_per_day=10**6))
     receipts = []
-    with shortage, pytest.raises(Unavailable, match=r"(?i)full|no space|I/O error"):
+    with shortage, pytest.raises(Unavailable):
         for number in range(2000):
             request = attestation(client.signer, run, f"Number {number}.")
             receipts.append(client.submit(request))
+    assert re.search(r"(?i)full|no space|I/O error", caplog.records[-1].fields["detail"])
     assert_kept(world, receipts)
     receipts.append(client.submit(request))
     assert_kept(world, receipts)
     world.assert_sound()
 
 
-def test_sqlite_on_a_full_disk(small_disk, tmp_path):
+def test_sqlite_on_a_full_disk(small_disk, tmp_path, caplog):
     with World(small_disk or tmp_path) as world:
-        write_through(world, filled(small_disk) if small_disk else files_limited_to(2 << 20))
+        write_through(
+            world, filled(small_disk) if small_disk else files_limited_to(2 << 20), caplog
+        )
 
 
-def test_postgresql_on_a_full_disk(small_disk, postgres_server, tmp_path):
+def test_postgresql_on_a_full_disk(small_disk, postgres_server, tmp_path, caplog):
     if small_disk is None:
         pytest.skip("needs the right to mount a tmpfs")
     owner = postgres_server.folder.stat()
@@ -78,7 +82,7 @@ def test_postgresql_on_a_full_disk(small_disk, postgres_server, tmp_path):
     try:
         postgres_server.execute(f"ALTER DATABASE {url.rpartition('/')[2]} SET TABLESPACE small")
         with World(tmp_path, url) as world:
-            write_through(world, filled(small_disk))
+            write_through(world, filled(small_disk), caplog)
     finally:
         postgres_server.drop_database(url)
         postgres_server.execute("DROP TABLESPACE small")
