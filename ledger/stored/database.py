@@ -27,7 +27,7 @@ _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "secure_delete = ON",  # erased blobs must not linger in free pages
-    "cache_size = -32768",
+    "cache_size = -8192",  # KiB, for each connection
     "wal_autocheckpoint = 8000",  # pages: index pages that many commits rewrite are copied once
 )
 
@@ -167,7 +167,12 @@ def _parse_url(text: str) -> sa.URL:
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(
-        url, connect_args={"timeout": 30}, pool_size=16, max_overflow=-1, hide_parameters=True
+        url,
+        connect_args={"timeout": 30},
+        pool_size=48,
+        max_overflow=-1,
+        pool_use_lifo=True,
+        hide_parameters=True,
     )
 
     @sa.event.listens_for(engine, "connect")
