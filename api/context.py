@@ -1,13 +1,14 @@
 """What a route needs of the ledger that it serves."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
 from flask import current_app
 
 from api.costly import CostlyWork
+from api.turns import Turns
 from ledger.stored.commands.quotas import Quotas
 from ledger.stored.commands.submit import Doorkeeper
 from ledger.stored.log.view import LogView
@@ -24,6 +25,10 @@ class Service:
     @cached_property
     def doorkeeper(self) -> Doorkeeper:
         return Doorkeeper(self.ledger.log)
+
+    @cached_property
+    def turn(self) -> Callable[[], AbstractContextManager[None]]:
+        return Turns().taken if self.ledger.database.is_sqlite else nullcontext
 
     @property
     def quotas(self) -> Quotas | None:

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ import orjson
 from flask import Response, request
 from marshmallow import Schema, ValidationError, fields
 
+from api.context import service
 from ledger.errors import Problem, Refused
 
 API = "/api/v1"
@@ -55,7 +57,9 @@ class Endpoint:
         given: dict[str, Any] = {name: value for name, value in request.args.items() if value}
         for name in self._repeatable & request.args.keys():
             given[name] = list(filter(None, request.args.getlist(name)))
-        result = self.view(**path, **self._validated(given))
+        # Writers must wait together, to share a commit.
+        with service().turn() if self.method == "GET" else nullcontext():
+            result = self.view(**path, **self._validated(given))
         return result if isinstance(result, Response) else json_response(result)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,6 +20,8 @@ from ledger.stored.database import starts_with
 from ledger.stored.log.blobs import load_packed, part_of
 from ledger.stored.log.tables import checkpoints, event_keys, events, node_id, nodes
 from ledger.stored.query import Query, among
+
+_MOST_SHOWN = 20_000
 
 _IN_PREFIX = event_keys.c.idx < sa.bindparam("size")
 _KEY_AMONG = among(event_keys.c.key, "keys")
@@ -57,6 +60,7 @@ class Memo:
 
     authority: tuple[Sequence[AnyEvent], Authority] = field(default=((), Authority()))
     inventory: tuple[IngestionAccepted | None, bytes] = (None, b"")
+    shown: tuple[object, dict[object, Any]] = field(default_factory=lambda: (None, {}))
 
 
 class LogView:
@@ -99,6 +103,14 @@ class LogView:
         authority = extend_authority(authority, chain)
         self.memo.authority = chain, authority
         return authority
+
+    @cached_property
+    def shown(self) -> dict[object, Any]:
+        """A cache for what only a change of authority or an erasure can alter, such as a name."""
+        era, (cached_era, cached) = (self.authority.head, len(self.erased)), self.memo.shown
+        if era != cached_era or len(cached) > _MOST_SHOWN:
+            self.memo.shown = era, (cached := {})
+        return cached
 
     def head(self, stream: str) -> int | None:
         if stream not in self._heads:

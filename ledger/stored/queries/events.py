@@ -37,7 +37,6 @@ def describe_events(view: LogView, found: Sequence[AnyEvent]) -> list[Json]:
     texts = view.blobs(digest for event in found for digest in event.body.texts())
     said = [event for event in found if isinstance(event.body, Note)]
     notes = {note["index"]: note for note in describe_notes(view, said)}
-    names: dict[int, list[Json]] = {}
     described = []
     for event in found:
         item = event_document(event) | {
@@ -51,9 +50,9 @@ def describe_events(view: LogView, found: Sequence[AnyEvent]) -> list[Json]:
         if event.index in notes:
             item["note"] = notes[event.index]
         if isinstance(event.body, IngestionAccepted):
-            item["files"] = _files(view, event.index, names)
+            item["files"] = _files(view, event.index)
         elif type(event.body) is ManifestRecorded:  # a rerun's manifests come from no file
-            item["file"] = _files(view, event.body.ingestion, names)[event.body.record.file]
+            item["file"] = _files(view, event.body.ingestion)[event.body.record.file]
         described.append(item)
     return described
 
@@ -135,11 +134,13 @@ def _thefts_behind(view: LogView, actors: set[str]) -> set[int]:
     return {e.index for e in chain if isinstance(e.body, KeyRevoked) and e.body.key in keys}
 
 
-def _files(view: LogView, ingestion: int, known: dict[int, list[Json]]) -> list[Json]:
-    body = view.event(ingestion).body
-    if ingestion not in known and isinstance(body, IngestionAccepted):
+def _files(view: LogView, ingestion: int) -> list[Json]:
+    if ingestion not in view.shown and isinstance(
+        body := view.event(ingestion).body, IngestionAccepted
+    ):
         names = orjson.loads(view.blob(body.names) or b"null") or [None] * len(body.files)
-        known[ingestion] = [
+        view.shown[ingestion] = [
             {"name": name, "digest": digest} for name, digest in zip(names, body.files, strict=True)
         ]
-    return known[ingestion]
+    files: list[Json] = view.shown[ingestion]
+    return files

@@ -17,7 +17,14 @@ from ledger.stored.queries.paging import Json, cut, number_in
 
 def signers(view: LogView, fingerprints: Iterable[str]) -> dict[str, Json]:
     """How to show each key. A name is its holder's own choice unless `vouched`."""
-    authority, wanted = view.authority, set(fingerprints)
+    wanted, shown = set(fingerprints), view.shown
+    if new := {key for key in wanted if key not in shown}:
+        shown.update(_look_up(view, new))
+    return {key: dict(shown[key]) for key in wanted}
+
+
+def _look_up(view: LogView, wanted: set[str]) -> dict[str, Json]:
+    authority = view.authority
     view.prefetch_streams(streams.key(authority.lineage(key)[-1]) for key in wanted)
     registered = {key: registration(view, key) for key in wanted}
     names = view.blobs(body.name for body in registered.values() if body)

@@ -9,6 +9,7 @@ from ledger.stored.projections.tables import runs
 from ledger.stored.queries.runs import RunFilter
 from ledger.stored.query import Query, among
 from tests.support import manifests
+from tests.support.ledgers import fingerprint
 
 
 def test_a_compiled_query_equals_sqlalchemys(any_world):
@@ -59,3 +60,20 @@ def test_a_draft_is_dropped_when_another_projector_was_first(world, monkeypatch)
     assert projector.catch_up(world.log) == world.size
     assert sum(run["retracted"] for run in world.operator.runs()) == 1
     world.assert_sound()
+
+
+def test_remembered_names_follow_vouching_and_erasure(world):
+    member = world.member("ingester", name="A lab")
+    (run,) = world.ingest(by=member)
+
+    def shown():
+        event = list(member.trail(run))[1]
+        return event["signer"]["name"], event["signer"]["vouched"], event["file"]["name"]
+
+    file_name, before = shown()[2], world.size
+    world.operator.vouch(fingerprint(member))
+    assert shown() == ("A lab", True, file_name)
+    assert not next(member.trail(run, at=before))["signer"]["vouched"]
+    world.operator.erase(member.key(fingerprint(member))["nameDigest"], "Private.")
+    world.operator.erase(next(member.trail(run))["body"]["names"], "Private.")
+    assert shown() == (None, True, None)
