@@ -12,10 +12,14 @@ comma := ,
 BASE_STAMP := .venv/.installed
 EXTRAS_STAMP := $(BASE_STAMP)+$(subst $(comma),+,$(EXTRAS))
 
-.PHONY: test lint run demo snapshots install venv
+.PHONY: bench test lint run demo snapshots install venv
 
 test: install
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+bench: $(BASE_STAMP)
+	$(INSTALL) -e '.[bench,dev,postgres]'
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

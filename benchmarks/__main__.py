@@ -1,5 +1,6 @@
 """Runs the benchmarks, and prints each figure as it is measured."""
 
+import compileall
 import importlib
 import os
 import platform
@@ -20,6 +21,8 @@ def main(names: tuple[str, ...], rounds: int) -> None:
     """Run the named benchmarks, or all but `million` and `faults`."""
     for name in [name for name in os.environ if name.startswith("KLEDGER_")]:
         del os.environ[name]
+    for package in ("api", "keys", "kledger", "ledger", "workers"):  # as an installation has them
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     with tempfile.TemporaryDirectory(prefix="kledger-bench-") as folder:
         os.environ["XDG_CONFIG_HOME"] = folder
         bench = Workbench(Path(folder), rounds)
