@@ -1,6 +1,5 @@
 """What ten times the export costs for each event, against one export. Records are generated."""
 
-import os
 import shutil
 import threading
 import time
@@ -29,7 +28,6 @@ def run(bench: Workbench, runs_of_files: tuple[int, ...] = (10 * EXPORT_RUNS,)) 
         )
         times = f"{figure(seconds)} s against {figure(base_seconds)} s"
         report(f"{command}, {large.size:,} events", f"{figures}; {times}; {figure(megabytes)} MB")
-    os.environ["KLEDGER_LOG_LEVEL"] = "error"
     readers = [(reader(sized.home), usual_reads(sized.home)) for sized in (large, small)]
     for name in readers[0][1]:
         compare(name, *(partial(read, paths[name]) for read, paths in readers), bench.rounds, "ms")

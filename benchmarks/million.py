@@ -1,4 +1,4 @@
-"""As `growth`, at a million events. It takes about half an hour, and 15 GB of disk."""
+"""As `growth`, at a million events. It needs several gigabytes of disk."""
 
 from benchmarks import growth
 from benchmarks.workbench import Workbench

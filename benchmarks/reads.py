@@ -10,11 +10,13 @@ import sqlalchemy as sa
 
 from api import create_app
 from benchmarks.workbench import open_ledger, run_digests
+from ledger.stored.json_logging import log_as_json
 from ledger.stored.projections.tables import runs
 
 
 def reader(home: Path) -> Callable[[Sequence[str]], float]:
     """Gives the median milliseconds of GETs for some paths."""
+    log_as_json("error")  # or each request would print a line
     http = create_app(open_ledger(home)).test_client()
 
     def milliseconds(paths: Sequence[str]) -> float:

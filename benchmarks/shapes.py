@@ -1,7 +1,6 @@
 """Awkward shapes: a cohort of 10,000 runs, a run with 10,000 attestations, and 10,000 keys."""
 
 import json
-import os
 from functools import partial
 
 from benchmarks.measuring import compare, figure, kledger, report
@@ -19,7 +18,6 @@ from tests.support import manifests
 
 
 def run(bench: Workbench) -> None:
-    os.environ["KLEDGER_LOG_LEVEL"] = "error"
     # At 100, every page is full too, so only what lies behind the page differs.
     large, small = (_Shaped(bench, size) for size in (10_000, 100))
     for name in large.paths:

@@ -28,7 +28,7 @@ _SQLITE_PRAGMAS = (
     "synchronous = FULL",
     "secure_delete = ON",  # erased blobs must not linger in free pages
     "cache_size = -8192",  # KiB, for each connection
-    "wal_autocheckpoint = 8000",  # pages: index pages that many commits rewrite are copied once
+    "wal_autocheckpoint = 32000",  # pages: index pages that many commits rewrite are copied once
 )
 
 
