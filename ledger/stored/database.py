@@ -64,7 +64,7 @@ class Database:
         """One snapshot: nothing that commits meanwhile is seen."""
         with self._explained(), self.engine.connect() as connection:
             if self.is_sqlite:
-                _driver(connection).execute("BEGIN")  # the pool rolls it back
+                driver_of(connection).execute("BEGIN")  # the pool rolls it back
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
@@ -80,7 +80,7 @@ class Database:
             if self.is_sqlite:
                 # A receipt means durable. A power cut may take projections back: they catch up.
                 flush = "NORMAL" if lock is Lock.PROJECTIONS else "FULL"
-                _driver(connection).execute(f"PRAGMA synchronous = {flush}")
+                driver_of(connection).execute(f"PRAGMA synchronous = {flush}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(lock_statement(lock.value, patient))
@@ -147,7 +147,7 @@ def starts_with(column: sa.ColumnElement[str], prefix: str) -> sa.ColumnElement[
     return sa.and_(column >= prefix, column < prefix + "\U0010ffff")
 
 
-def _driver(connection: sa.Connection) -> Any:
+def driver_of(connection: sa.Connection) -> Any:
     return connection.connection.driver_connection
 
 

@@ -14,6 +14,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from ledger.stored.database import driver_of
+
 _SQLITE = sqlite.dialect(paramstyle="named")
 
 
@@ -69,9 +71,8 @@ class Query:
             given = {
                 k: orjson.dumps(v).decode() if type(v) is list else v for k, v in given.items()
             }
-        driver: Any = connection.connection.driver_connection
         try:
-            return list(driver.execute(text, constants | given).fetchall())
+            return list(driver_of(connection).execute(text, constants | given).fetchall())
         except dialect.loaded_dbapi.Error as error:
             raise DBAPIError(text, None, error, hide_parameters=True) from error
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from ledger.errors import Problem
 from ledger.pure import streams
-from ledger.stored.database import in_groups
+from ledger.stored.database import driver_of, in_groups
 from ledger.stored.log.tables import blobs, checkpoints, event_keys, events, nodes
 from ledger.stored.log.view import LogView
 
@@ -18,7 +18,7 @@ _SHOWN = 10
 @contextmanager
 def tolerant_text(connection: sa.Connection) -> Iterator[None]:
     """SQLite stores any bytes as text. Read broken ones as a wrong value, not as an outage."""
-    driver = connection.connection.driver_connection
+    driver = driver_of(connection)
     if not isinstance(driver, sqlite3.Connection):
         yield
         return

@@ -158,9 +158,9 @@ def _run_row(one: Description) -> tuple[Any, ...]:
         observed_order(state["observedAt"]),
         one.parts.get("operation"),
         operation and _operation_names(operation, state["operation"]["name"]),
-        _spaced([state["hardware"], architecture]),
+        spaced_words([state["hardware"], architecture]),
         log_of(one),
-        _spaced(searchable),
+        spaced_words(searchable),
     )
 
 
@@ -173,7 +173,7 @@ def _alternatives(*names: str) -> str:
     return f"|{'|'.join(dict.fromkeys(' '.join(words_of(name)) for name in names))}|"
 
 
-def _spaced(texts: list[Any]) -> str:
+def spaced_words(texts: list[Any]) -> str:
     """Distinct words with a space on both sides of each, for LIKE to match whole ones."""
     words = dict.fromkeys(chain.from_iterable(map(_words_of_name, filter(None, texts))))
     return f" {' '.join(words)} "

@@ -11,34 +11,27 @@ from ledger.pure.manifests import Manifest
 from ledger.pure.recorded import Recorded, recorded
 from ledger.stored.database import in_groups, insert_rows
 from ledger.stored.log.view import LogView
-from ledger.stored.projections.changes import SERVING_KIND
 from ledger.stored.projections.description import read_manifests
-from ledger.stored.projections.runs import words_of
+from ledger.stored.projections.runs import spaced_words
 from ledger.stored.projections.tables import serving_runs
 
 
-def project_serving_runs(view: LogView, target: sa.Connection, manifests: set[str]) -> None:
+def project_serving_runs(view: LogView, target: sa.Connection, digests: set[str]) -> None:
     """A row rests on the run's own manifest alone, so no other arrival makes it stale."""
-    for group in in_groups(sorted(manifests)):
+    for group in in_groups(sorted(digests)):
         view.prefetch_streams(map(streams.manifest, group))
-        found = [
-            r for r in (recorded(view, d) for d in group) if r and r.record.kind == SERVING_KIND
-        ]
-        if found:
-            readable = read_manifests(view, found)
-            rows = sorted(_row(run, readable.get(run.record.digest)) for run in found)
-            target.execute(
-                serving_runs.delete().where(serving_runs.c.run.in_([r[0] for r in rows]))
-            )
-            insert_rows(target, serving_runs, rows)
+        found = [run for digest in group if (run := recorded(view, digest))]
+        readable = read_manifests(view, found)
+        rows = sorted(_row(run, readable.get(run.record.digest)) for run in found)
+        target.execute(serving_runs.delete().where(serving_runs.c.run.in_([r[0] for r in rows])))
+        insert_rows(target, serving_runs, rows)
 
 
 def _row(run: Recorded, manifest: Manifest | None) -> tuple[int, str, str, bytes]:
     summary = serving_summary(run, manifest)
     named = [summary[name] for name in ("title", "accelerator", "benchmark", "scenario")]
     named += [run.source.name, run.source.external_id] if run.source else []
-    words = dict.fromkeys(words_of(" ".join(filter(None, named))))
-    return run.events[0].index, run.record.digest, f" {' '.join(words)} ", orjson.dumps(summary)
+    return run.events[0].index, run.record.digest, spaced_words(named), orjson.dumps(summary)
 
 
 def serving_summary(run: Recorded, manifest: Manifest | None) -> dict[str, Any]:

@@ -82,8 +82,3 @@ def sum_findings(view: LogView, wanted: RunFilter) -> Json:
     counts = sorted(view.connection.execute(query).all(), key=lambda row: (-row[1], row[0]))
     items = [{"code": code, "runs": count, "meaning": CODES[code]} for code, count in counts]
     return {"items": items, "next": None, "asOf": view.size}
-
-
-def count_levels(view: LogView) -> dict[str, int]:
-    query = sa.select(runs.c.level, sa.func.count()).group_by(runs.c.level)
-    return dict(view.connection.execute(query).all())
