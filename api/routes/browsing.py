@@ -36,7 +36,7 @@ def show_details(run: str, min_size: int, at: str | None = None) -> Json:
 def list_kits(run: str, min_size: int) -> Json:
     """The kits that a run was given, and who approved or rejected each."""
     with projected(min_size) as view:
-        (state,) = states.stored_states(view, [resolve_run(view, run)[0]]).values()
+        (state,) = states.states_by_key(view, [resolve_run(view, run)[0]]).values()
         return {"items": state["kits"], "next": None, "asOf": view.size}
 
 

@@ -12,7 +12,7 @@ from keys.files import load_public
 from keys.notes import NoteKey
 from ledger.backups.format import Checkpoints, Entries, Frame
 from ledger.check import Progress
-from ledger.check.log import LogCheck
+from ledger.check.log import audit_log
 from ledger.check.storage import stray_rows
 from ledger.db import engines, migrations
 from ledger.db.database import Lock
@@ -130,10 +130,9 @@ def _load(connection: sa.Connection, backup: Iterable[Frame], progress: Progress
 
 
 def _audit(view: LogView, progress: Progress) -> None:
-    audit = LogCheck(view)
     try:
-        audit.run(lambda done: progress("Verifying", done, view.size))
-        problems = stray_rows(view, audit.key_rows)
+        key_rows = audit_log(view, 0, lambda done: progress("Verifying", done, view.size))
+        problems = stray_rows(view, key_rows)
     except CheckFailed as failure:
         problems = list(failure.problems) or [Problem("", failure.message)]
     if problems:

@@ -10,11 +10,15 @@ from ledger.log.view import LogView
 from ledger.queries.paging import Json
 
 
-def unfinished_ingestions(view: LogView) -> list[Json]:
+def unfinished_ingestions(view: LogView, start: int = 0) -> list[Json]:
     """Those whose statement commits to content that no event has brought, whoever signed it."""
     unfinished = []
     for event in events_of_type(view, IngestionAccepted):
-        if event.is_authorised(view.authority) and (lacking := _lacking(view, event.body)):
+        if (
+            event.index >= start
+            and event.is_authorised(view.authority)
+            and (lacking := _lacking(view, event.body))
+        ):
             names = view.blob(event.body.names)
             unfinished.append(
                 {

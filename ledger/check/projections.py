@@ -1,27 +1,23 @@
 """Replays the projections into a scratch database, and compares them row by row."""
 
 import sqlite3
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any
 
 import sqlalchemy as sa
 
-from ledger.check.storage import tolerant_text
+from ledger.check.ranges import Audited
 from ledger.db.database import enlarge_cache
 from ledger.errors import Problem, Unavailable
-from ledger.forking import forked
 from ledger.log.cache import LogCache
 from ledger.log.view import LogView
 from ledger.log.writer import Log
 from ledger.projections import projector, tables
 from ledger.projections.changes import first_reaching_back
+from ledger.projections.cursor import save_cursor
 from ledger.projections.search import indexed_tokens
-
-Progress = Callable[[int, int], None]
-Outcome = tuple[int, list[Problem]]
 
 _REMEDY = "Run `kledger rebuild`."
 
@@ -34,54 +30,50 @@ def await_projections(log: Log) -> None:
         projector.catch_up(log)
 
 
-@contextmanager
-def projection_check(log: Log, *, fork: bool) -> Iterator[Callable[[Progress], Outcome]]:
-    """Yields a function that gives the size that the projections cover, and their faults.
+class Replay:
+    """Takes the audited ranges in order, as far as the stored projections have got."""
 
-    Their snapshot is taken on entry, so a later one of the log covers all that they rest on. With
-    `fork`, another process replays them meanwhile.
-    """
-    with ExitStack() as stack:
-        if fork:
-            log.database.close()
-            steps = stack.enter_context(forked(partial(_compare, log)))
-        else:
-            steps = stack.enter_context(closing(_compare(log)))
-        next(steps)
+    def __init__(self, view: LogView, scratch: sa.Connection) -> None:
+        self._view, self._scratch = view, scratch
+        self._error: Exception | None = None
+        self.size = 0
+        with self._postponing():
+            if (size := _comparable_size(view)) is None:
+                raise Unavailable("The projections changed under the check. Run it again.")
+            self.size = size
 
-        def finish(progress: Progress) -> Outcome:
-            for step in steps:
-                size, done, problems = step
-                progress(done, size)
-            return size, problems
-
-        yield finish
-
-
-def _compare(log: Log) -> Generator[tuple[int, int, list[Problem]], None, None]:
-    """Yields the size to reach, the size reached and the faults: first once it has its snapshot."""
-    with log.database.reading() as stored, tolerant_text(stored):
-        enlarge_cache(stored)
-        view = LogView(stored, LogCache())
-        yield 0, 0, []
-        size = _comparable_size(view)
-        if size is None:
-            raise Unavailable("The projections changed under the check. Run it again.")
-        if size > view.size:
-            yield size, size, [Problem("projections", f"They cover {size} events, too many.")]
+    def add(self, audited: Audited) -> None:
+        end = min(audited.end, self.size)
+        if self._error or end <= audited.start:
             return
-        with _scratch() as replay:
-            for start in range(0, size, projector.EVENTS_PER_STEP):
-                end = min(start + projector.EVENTS_PER_STEP, size)
-                projector.replay(view.at(end), replay, start)
-                yield size, end, []
-            found = (_difference(table, stored, replay) for table in tables.metadata.sorted_tables)
-            problems = [problem for problem in found if problem]
-            yield size, size, problems or _index_problems(stored, replay)
+        with self._postponing():
+            step, drafted = self._view.at(end), audited.draft
+            if not drafted or (audited.end, audited.erased) != (end, len(self._view.erased)):
+                drafted = projector.draft(step, audited.start)
+            projector.project(step, self._scratch, drafted)
+            save_cursor(self._scratch, end)
+
+    def problems(self) -> list[Problem]:
+        """For a log that has passed its audit."""
+        if self._error:
+            raise self._error
+        if self.size > self._view.size:
+            return [Problem("projections", f"They cover {self.size} events, too many.")]
+        stored, replay = self._view.connection, self._scratch
+        found = (_difference(table, stored, replay) for table in tables.metadata.sorted_tables)
+        return list(filter(None, found)) or _index_problems(stored, replay)
+
+    @contextmanager
+    def _postponing(self) -> Iterator[None]:
+        """Damage to the log can break a replay in any way, and the audit names it better."""
+        try:
+            yield
+        except Exception as error:
+            self._error = error
 
 
 @contextmanager
-def _scratch() -> Iterator[sa.Connection]:
+def scratch_database() -> Iterator[sa.Connection]:
     """SQLite's nameless database: it spills to disk, and leaves nothing behind even if killed."""
     engine = sa.create_engine(
         "sqlite://", creator=lambda: sqlite3.connect(""), poolclass=sa.NullPool
@@ -103,7 +95,7 @@ def projected_rows(connection: sa.Connection, table: sa.Table) -> Iterator[tuple
 def _comparable_size(view: LogView) -> int | None:
     """None while projections are of another version, or may be partway through an event."""
     size = projector.usable_size(view.connection)
-    if size is None or first_reaching_back(view.connection, size, view.size) is not None:
+    if size is None or first_reaching_back(view, size, view.size) is not None:
         return None
     return size
 

@@ -77,7 +77,7 @@ class Quotas:
             )
             if self.address:
                 share = settings.registrations_per_address or max(10, limit // 6)
-                folder = Home(settings).checkpoint.with_suffix(".registrations")
+                folder = Home(settings).registrations
                 count_registration(folder, self.address, share, batch.now)
 
 

@@ -114,6 +114,15 @@ class Database:
             else:
                 connection.exec_driver_sql(f"VACUUM {', '.join(table.name for table in tables)}")
 
+    def shrink(self) -> None:
+        """Give SQLite's free pages back to the disk, where they are over a tenth of the file."""
+        if self.is_sqlite:
+            with self._explained(), self._file_lock(), self.engine.connect() as connection:
+                query = "SELECT * FROM pragma_freelist_count, pragma_page_count"
+                free, pages = connection.exec_driver_sql(query).one()
+                if free > pages / 10:
+                    connection.exec_driver_sql("VACUUM")
+
     def _file_lock(self) -> AbstractContextManager[None]:
         # SQLite's own busy handler sleeps and retries, so a busy writer can starve the others.
         return file_lock(f"{self.path}-lock") if self.is_sqlite else nullcontext()

@@ -1,24 +1,15 @@
 """Blobs as they are stored: in parts, each a checksum and a zstd frame."""
 
 import hashlib
-import threading
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 from ledger.encoding.canonical import digest_bytes
-from ledger.encoding.zstd import decompress, zstd
+from ledger.encoding.zstd import compress, decompress, zstd
 from ledger.errors import CheckFailed
 
 PART_BYTES = 1 << 20
-
-
-class _Codecs(threading.local):
-    def __init__(self) -> None:
-        self.compressor = zstd.ZstdCompressor(level=3)
-
-
-_codecs = _Codecs()
 
 
 class Packed(NamedTuple):
@@ -72,7 +63,7 @@ def _verified(digest: str, parts: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _pack_part(data: bytes) -> bytes:
-    frame = _codecs.compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+    frame = compress(data)
     return zlib.crc32(frame).to_bytes(4) + frame
 
 

@@ -101,16 +101,19 @@ def _require_allowed(event: AnyEvent, history: History) -> None:
     event.body.admit(event, history)
 
 
-def audit(event: AnyEvent, statement_payload: bytes | None, history: History) -> None:
+def audit(
+    event: AnyEvent, statement_payload: bytes | None, history: History, once: str | None = None
+) -> None:
     """Repeat everything that the writer had to check, for an event found in a log.
 
     `history` ends just before the event. `statement_payload` is None where the event has no
-    statement, or where the caller has proof that it was erased.
+    statement, or where the caller has proof that it was erased. `once` is its idempotency key, if
+    the caller has that at hand.
     """
     body = event.body
     if event.streams != links_of(body, history):
         raise Conflict("It does not name the previous event of each of its streams.")
-    once = idempotency_key(body, event.actor, event.statement)
+    once = once or idempotency_key(body, event.actor, event.statement)
     if once and (first := history.head(once)) is not None:
         raise Conflict(f"It repeats event {first}.")
     signed = isinstance(body, SignedBody)

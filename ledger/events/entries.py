@@ -1,6 +1,6 @@
 """A log entry: one event as canonical JSON, in a DSSE envelope signed by the log key."""
 
-from binascii import a2b_base64
+from binascii import a2b_base64, b2a_base64
 from functools import cache
 from typing import Any
 
@@ -19,7 +19,14 @@ PAYLOAD_TYPE = "application/vnd.kernel-ledger.event+json"
 # Tiles give an entry a 16-bit length. Base64 and the envelope take the rest of 65,535 bytes.
 MAX_PAYLOAD_BYTES = 48_000
 
-_SIGNATURE_IN_ENTRY = slice(-92, -4)  # 88 characters of base64, then "}]}
+# The canonical envelope. Only its payload varies in length, so its members lie at fixed places.
+_ENVELOPE = (
+    b'{"payload":"%b","payloadType":"' + PAYLOAD_TYPE.encode() + b'",'
+    b'"signatures":[{"keyid":"%b","sig":"%b"}]}'
+)
+_SIGNATURE, _FINGERPRINT = slice(-92, -4), slice(-151, -101)
+_PAYLOAD = slice(12, _FINGERPRINT.start - len(_ENVELOPE.split(b"%b")[1]))
+_MALFORMED = (msgspec.MsgspecError, UnicodeError, RecursionError)
 _BODY_OF_TYPE = {body.TYPE: body for body in BODIES}
 
 
@@ -66,13 +73,35 @@ def encode_payload(event: AnyEvent) -> bytes:
 
 
 def seal_entry(payload: bytes, log_key: Signer) -> bytes:
-    return dsse.sign(PAYLOAD_TYPE, payload, log_key).to_bytes()
+    signature = log_key.sign(dsse.pae(PAYLOAD_TYPE, payload))
+    return join_entry(payload, log_key.public.fingerprint.encode(), signature)
+
+
+def join_entry(payload: bytes, fingerprint: bytes, signature: bytes) -> bytes:
+    return _ENVELOPE % (b2a_base64(payload)[:-1], fingerprint, b2a_base64(signature)[:-1])
+
+
+def split_entry(entry: bytes) -> tuple[bytes, bytes, bytes] | None:
+    """What `join_entry` makes these very bytes of, or None. Nothing is verified."""
+    try:
+        parts = a2b_base64(entry[_PAYLOAD]), entry[_FINGERPRINT], a2b_base64(entry[_SIGNATURE])
+    except ValueError:
+        return None
+    return parts if len(parts[2]) == 64 and join_entry(*parts) == entry else None
 
 
 def read_entry(entry: bytes) -> AnyEvent:
     """The event in an entry, unverified: `verify_entry` says whether the log signed it."""
     try:
-        payload = _decode_payload(_unwrap(entry).payload)
+        payload = _unwrap(entry).payload
+    except _MALFORMED as error:
+        raise _malformed(error) from None
+    return read_payload(payload)
+
+
+def read_payload(data: bytes) -> AnyEvent:
+    try:
+        payload = _decode_payload(data)
         kind = _BODY_OF_TYPE.get(payload.type)
         if kind is None or payload.v not in (kind.FORMAT, SEEN_FORMAT):
             raise Unavailable(
@@ -81,8 +110,8 @@ def read_entry(entry: bytes) -> AnyEvent:
                 code="unknown-format",
             )
         body = _body_decoder(payload.type).decode(payload.body)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-        raise CheckFailed(f"The entry is not a well-formed event: {error}") from None
+    except _MALFORMED as error:
+        raise _malformed(error) from None
     if payload.v != body.format_version:
         raise CheckFailed(f"The entry is of format {body.format_version}, but says {payload.v}.")
     return Event(
@@ -117,12 +146,14 @@ def signed_payload(entry: bytes, log_key: PublicKey) -> bytes:
 
 def _is_sealed(entry: bytes, payload: bytes, log_key: PublicKey) -> bool:
     """Without parsing the entry. Where this says no, `signed_payload` finds out why."""
-    try:
-        signature = dsse.Signature(log_key.fingerprint, a2b_base64(entry[_SIGNATURE_IN_ENTRY]))
-    except ValueError:
+    parts = split_entry(entry)
+    if parts is None or parts[:2] != (payload, log_key.fingerprint.encode()):
         return False
-    is_same = dsse.Envelope(PAYLOAD_TYPE, payload, (signature,)).to_bytes() == entry
-    return is_same and log_key.verify(signature.sig, dsse.pae(PAYLOAD_TYPE, payload))
+    return log_key.verify(parts[2], dsse.pae(PAYLOAD_TYPE, payload))
+
+
+def _malformed(error: Exception) -> CheckFailed:
+    return CheckFailed(f"The entry is not a well-formed event: {error}")
 
 
 @cache

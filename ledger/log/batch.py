@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from keys.ed25519 import Signer
 from ledger.db.inserting import insert_rows
+from ledger.db.packed_entries import pack_entry
 from ledger.db.query import Query, among
 from ledger.encoding.packing import Packed
 from ledger.encoding.times import format_instant
@@ -193,7 +194,7 @@ def write_entries(
     """Insert entries with their lookup keys and nodes. Grows `frontier`; returns the new nodes."""
     rows, keys, nodes = [], [], {}
     for (event, lookup_keys), entry in zip(events, entries, strict=True):
-        rows.append((event.index, event.time, event.body.TYPE, event.actor, entry))
+        rows.append((event.index, event.time, event.body.TYPE, event.actor, pack_entry(entry)))
         keys += [(key, event.index) for key in lookup_keys]
         for level, position, value in frontier.append(merkle.leaf_hash(entry)):
             nodes[level, position] = value

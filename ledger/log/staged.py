@@ -49,6 +49,11 @@ class StagedView(LogView):
             self.add(event, keys)
 
     @property
+    def key_rows(self) -> int:
+        """How many rows of `event_keys` the added events have."""
+        return sum(len(set(keys)) for _, keys in self.added)
+
+    @property
     def authority(self) -> Authority:
         return with_key_streams(self._grown or self._stored._authority, self)
 

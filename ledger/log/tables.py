@@ -6,7 +6,8 @@ from ledger.db.database import Integer, Text
 
 metadata = sa.MetaData()
 
-# Only `entry` is signed. The other columns repeat parts of it for queries.
+# Only `entry` is signed, and `ledger.db.packed_entries` has its form. The other columns
+# repeat parts of it for queries.
 events = sa.Table(
     "events",
     metadata,

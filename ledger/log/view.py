@@ -7,13 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from ledger.db.database import starts_with
+from ledger.db.packed_entries import stored_event, unpack_entry
 from ledger.db.query import Query, among
 from ledger.encoding.packing import Packed, unpack
 from ledger.encoding.structs import MAX_SAFE_INTEGER
 from ledger.errors import CheckFailed, Conflict, NotFound
 from ledger.events import AnyEvent, streams
 from ledger.events.authority import Authority
-from ledger.events.entries import read_entry
 from ledger.events.governance import extend_authority
 from ledger.events.ingestion import IngestionAccepted
 from ledger.events.quiet_keys import with_key_streams
@@ -21,6 +21,7 @@ from ledger.events.receipts import Receipt
 from ledger.log.blobs import load_packed, part_of
 from ledger.log.cache import LogCache, Tip
 from ledger.log.tables import checkpoints, entry_at, event_keys, events, node_id, nodes
+from ledger.manifests import Manifest
 from ledger.tlog import merkle
 
 _MOST_SHOWN = 20_000
@@ -80,6 +81,7 @@ class LogView:
         self._heads: dict[str, int | None] = {}
         self._indices: dict[str, list[int]] = {}
         self._events: dict[int, AnyEvent] = {}
+        self.manifests: dict[str, Manifest] = {}  # those read so far, by their blobs' digests
         self._checkpoints: dict[int, tuple[int, str]] = {}
         if tip and tip.authority is not None and tip.authority < size:
             self._heads[streams.AUTHORITY] = tip.authority
@@ -152,7 +154,7 @@ class LogView:
         known = self._events
         for index, entry in entries:
             if entry is not None and index not in known:
-                known[index] = read_entry(entry)
+                known[index] = stored_event(entry)
 
     def event(self, index: int) -> AnyEvent:
         if not 0 <= index < self.size:
@@ -168,22 +170,16 @@ class LogView:
         return [known[index] for index in indices]
 
     def events_between(self, start: int, end: int) -> list[AnyEvent]:
-        found = [read_entry(entry) for entry in self.entries_between(start, end)]
-        self._events.update(enumerate(found, start))
-        return found
+        indices = range(start, min(end, self.size))
+        if not all(map(self._events.__contains__, indices)):
+            self.remember_entries(enumerate(self._stored_between(start, end), start))
+        return self.events(indices)
 
     def entries(self, indices: Sequence[int]) -> dict[int, bytes]:
-        found = dict(_ENTRIES.rows(self.connection, indices=list(indices)))
-        if missing := set(indices) - found.keys():
-            raise CheckFailed(f"Event {min(missing)} is missing from the log.")
-        return found
+        return {index: unpack_entry(one) for index, one in self._stored_entries(indices).items()}
 
     def entries_between(self, start: int, end: int) -> Sequence[bytes]:
-        end = min(end, self.size)
-        found = [entry for (entry,) in _ENTRY_RANGE.rows(self.connection, start=start, end=end)]
-        if len(found) != max(end - start, 0):
-            self.entries(range(start, end))  # names the gap
-        return found
+        return list(map(unpack_entry, self._stored_between(start, end)))
 
     def fetch_nodes(self, wanted: list[merkle.Node]) -> Mapping[merkle.Node, bytes]:
         by_id = {node_id(*node): node for node in wanted}
@@ -276,6 +272,19 @@ class LogView:
         start = position * merkle.HASH_BYTES
         return self.inventory(ingestion)[start : start + merkle.HASH_BYTES] == leaf_hash
 
+    def _stored_entries(self, indices: Sequence[int]) -> dict[int, bytes]:
+        found = dict(_ENTRIES.rows(self.connection, indices=list(indices)))
+        if missing := set(indices) - found.keys():
+            raise CheckFailed(f"Event {min(missing)} is missing from the log.")
+        return found
+
+    def _stored_between(self, start: int, end: int) -> list[bytes]:
+        end = min(end, self.size)
+        found = [entry for (entry,) in _ENTRY_RANGE.rows(self.connection, start=start, end=end)]
+        if len(found) != max(end - start, 0):
+            self._stored_entries(range(start, end))  # names the gap
+        return found
+
     def _packed(self, digests: set[str]) -> dict[str, Packed]:
         return load_packed(self.connection, digests)
 
@@ -287,7 +296,7 @@ class LogView:
         known, ingestions = self._events, self.log_cache.ingestions if self.tip else {}
         known.update((index, event) for index in indices if (event := ingestions.get(index)))
         if wanted := [index for index in indices if index not in known]:
-            self.remember_entries(self.entries(wanted).items())
+            self.remember_entries(self._stored_entries(wanted).items())
             if len(ingestions) > _MOST_INGESTIONS:
                 ingestions.clear()
             ingestions.update(

@@ -55,9 +55,10 @@ class Log:
         signer_for: Callable[[PublicKey], Signer],
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
         guard: RollbackGuard | None = None,
+        clock_guard: ClockGuard | None = None,
     ) -> None:
         self.guard = guard
-        self.clock_guard = ClockGuard(guard.path.with_suffix(".clock")) if guard else None
+        self.clock_guard = clock_guard
         self.database = database
         self.clock = clock
         self.log_cache = LogCache()

@@ -22,7 +22,6 @@ from ledger.db.database import Database
 from ledger.encoding.blob_batches import blob_path
 from ledger.encoding.packing import unpack_gradually
 from ledger.errors import Conflict, Refused
-from ledger.events.entries import read_entry
 from ledger.log.cache import LogCache
 from ledger.log.view import LogView
 from ledger.mirror.checkpoints import read_checkpoint
@@ -141,7 +140,7 @@ def _in_folder(place: Path, create: Callable[[Path], T]) -> T:
 
 def _blobs_between(view: LogView, start: int, end: int) -> Iterator[tuple[str, Iterable[bytes]]]:
     """Those that the events name, each in pieces."""
-    events = map(read_entry, view.entries_between(start, end))
+    events = view.at(view.size).events_between(start, end)
     wanted = {d: None for event in events for d in event.blobs() if d not in view.erased}
     for digest, data in small_blobs(view, list(wanted)):
         del wanted[digest]
@@ -164,6 +163,7 @@ def mirror_folder(path: Path) -> Iterator[MirrorFolder]:
     with held:
         folder = MirrorFolder(path)
         try:
+            migrations.migrate(folder.database)
             yield folder
         finally:
             folder.database.close()

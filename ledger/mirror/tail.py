@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from keys.notes import NoteKey, SignatureLine, split_note
-from ledger.check.log import LogCheck
+from ledger.check.log import audit_log
 from ledger.db import migrations
 from ledger.db.database import Database, Lock, driver_of, enlarge_cache, in_groups
 from ledger.db.inserting import insert_rows
@@ -76,7 +76,7 @@ def copy_tail(
     if copy.entries(note):
         note = copy.blobs(start, note, lambda: fetch_checkpoint(source, trust, demand))
         size = copy.view.size
-        LogCheck(copy.view, start).run(lambda done: progress("Verifying", done, size))
+        audit_log(copy.view, start, lambda done: progress("Verifying", done, size))
     if trust:
         require_pinned_root(copy.view.authority, trust)
     return Tail(start, copy.view.size, note), _follow_erasures(copy.view, start)
@@ -117,7 +117,7 @@ class _Copy:
         """Copy the blobs of the events from `start` on. Returns the checkpoint then reached."""
         while start < self.view.size:
             end = min(start + _EVENTS_PER_STEP, self.view.size)
-            events = map(read_entry, self.view.entries_between(start, end))
+            events = self.view.at(end).events_between(start, end)
             named = [d for event in events for d in event.blobs() if d not in self.view.erased]
             if lacking := copy_blobs(self.view.connection, self._source, named):
                 # They may have been erased since the checkpoint. Then a later one says so.

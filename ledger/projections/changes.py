@@ -120,10 +120,13 @@ def _keys_changed(view: LogView, start: int) -> set[str]:
     return set(keys)
 
 
-def first_reaching_back(connection: sa.Connection, start: int, end: int) -> int | None:
-    """The first event in this range that can make any number of older rows stale."""
-    query = sa.select(sa.func.min(events.c.idx)).where(
+def first_reaching_back(view: LogView, start: int, end: int) -> int | None:
+    """The first erasure or theft in this range. Either can make any number of older rows stale."""
+    query = sa.select(events.c.idx).where(
         events.c.type.in_([BlobsErased.TYPE, KeyRevoked.TYPE]), events.c.idx.between(start, end - 1)
     )
-    first: int | None = connection.scalar(query)
-    return first
+    for index in view.connection.scalars(query.order_by(events.c.idx)).all():
+        body = view.event(index).body
+        if not isinstance(body, KeyRevoked) or body.since is not None:
+            return int(index)
+    return None

@@ -1,30 +1,21 @@
-"""A run as people read it: its state from the log, with the names in its manifests."""
+"""A run with its manifests, their names and its findings. Rows and replies are made of this."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from msgspec.structs import asdict
-
-from ledger.events import AnyEvent, streams
-from ledger.events.corrections import Correction, RunSuperseded, corrections_of
+from ledger.events import streams
 from ledger.events.manifest_state import ManifestState, load_manifest_state
-from ledger.events.submissions import SubmissionDeclined, with_parts
+from ledger.events.submissions import with_parts
 from ledger.log.view import LogView
 from ledger.manifests import Manifest, display
-from ledger.manifests.facts import RunFacts
-from ledger.projections.reruns import reruns_in_state
-from ledger.projections.summary import CorrectionMark, NamedPart, RunSummary
+from ledger.manifests.facts import EnvironmentFacts, Facts, RunFacts
 from ledger.runs import findings
-from ledger.runs.credit import credit_of
+from ledger.runs.credit import Credit, credit_of
 from ledger.runs.findings.catalogue import finding
-from ledger.runs.rerunnable import rerunnable
 from ledger.runs.run import Run, read_run
 from ledger.runs.source_changes import duplicate_finding, source_findings
-from ledger.runs.state import run_state
-
-SHOWN_PARTS = ("run", "protocol", "environment")
 
 _KINDS_OF_PART = {
     "workload": ("WorkloadCase", "WorkloadSuite"),
@@ -48,23 +39,27 @@ class Description:
     run: Run
     parts: dict[str, str]  # digests of the manifests that it depends on, held or not
     manifests: dict[str, Manifest]  # "run", and those parts that can be read
-    summary: RunSummary  # without what depends on other runs
+    names: dict[str, str | None]  # of those parts
+    missing: list[str]  # the parts that the ledger lacks
+    findings: list[findings.Finding]  # without those that depend on other runs
+    credit: Credit
+    hardware: str | None
 
     @property
     def key(self) -> int:
         return self.run.recorded.events[0].index
 
     @property
-    def contents(self) -> str:
-        """The blobs that hold the `SHOWN_PARTS`, between spaces. One that is lacking is empty."""
-        held = map(self.manifests.get, SHOWN_PARTS)
-        return " ".join([manifest.content_digest if manifest else "" for manifest in held])
+    def title(self) -> str | None:
+        own = self.manifests.get("run")
+        return own.metadata.get("title", own.metadata["name"]) if own else None
 
 
 class _Part(NamedTuple):
     """A manifest that runs depend on. Many share one, so it is read and named once."""
 
     kind: str
+    facts: Facts | None
     manifest: Manifest | None  # None once it is erased
     name: str | None
 
@@ -109,10 +104,10 @@ def read_manifests(view: LogView, wanted: Iterable[ManifestState]) -> dict[str, 
     for one in wanted:
         if content := next((c for c in one.contents if c not in view.erased), None):
             chosen[content] = one.record
-    return {
-        chosen[content].digest: Manifest(chosen[content].kind, chosen[content].digest, data)
-        for content, data in view.blobs(chosen).items()
-    }
+    known = view.manifests
+    for content, data in view.blobs(chosen.keys() - known.keys()).items():
+        known[content] = Manifest(chosen[content].kind, chosen[content].digest, data)
+    return {record.digest: known[blob] for blob, record in chosen.items() if blob in known}
 
 
 def _named_by(run: ManifestState | None) -> Iterable[str]:
@@ -129,7 +124,8 @@ def _parts(run: Run) -> dict[str, str]:
 
 def _part(held: ManifestState, manifest: Manifest | None) -> _Part:
     naming = _NAMING.get(held.record.kind)
-    return _Part(held.record.kind, manifest, naming(manifest) if naming and manifest else None)
+    name = naming(manifest) if naming and manifest else None
+    return _Part(held.record.kind, held.record.facts, manifest, name)
 
 
 def _describe(
@@ -147,57 +143,18 @@ def _describe(
     if implementation := manifests.get("implementation"):
         operation = manifests.get("operation")
         names["implementation"] = display.implementation_name(implementation, operation)
-    rerun, corrections = rerunnable(run, view), run.corrections
-    named = {part: NamedPart(parts.get(part), names.get(part)) for part in _KINDS_OF_PART}
-    reruns = reruns_in_state(view, run)
-    summary = RunSummary(
-        **asdict(run_state(run)),
-        title=own.metadata.get("title", own.metadata["name"]) if own else None,
-        example=bool(own and own.metadata.get("labels", {}).get("example")),
-        metrics=own.spec.get("sourceNative", {}).get("metrics") if own else None,
-        hardware=rerun.hardware,
-        workload=named["workload"],
-        implementation=named["implementation"],
-        operation=named["operation"],
-        protocol=named["protocol"],
-        environment=named["environment"],
-        setup=display.setup_label(manifests.get("protocol"), manifests.get("environment")),
-        credit=credit_of(manifests, None if run.submission else run.recorded.source),
-        rerun=rerun,
-        kits=reruns["kits"],
-        reruns=reruns["reruns"],
-        rerun_of=reruns["rerunOf"],
-        retraction=_correction(view, corrections.retraction),
-        dispute=_correction(view, corrections.dispute),
-        supersession=_correction(view, corrections.supersession),
-        declined_for=_declined_for(view, run),
-        supersedes=_supersedes(view, run),
-        missing=missing,
-        findings=_findings(view, run, manifests, missing, erased=erased),
+    environment = held.get(parts["environment"])
+    facts = environment.facts if environment else None
+    return Description(
+        run,
+        parts,
+        manifests,
+        names,
+        missing,
+        _findings(view, run, manifests, missing, erased=erased),
+        credit_of(manifests, None if run.submission else run.recorded.source),
+        facts.product if isinstance(facts, EnvironmentFacts) else None,
     )
-    return Description(run, parts, manifests, summary)
-
-
-def _correction(view: LogView, event: AnyEvent | None) -> CorrectionMark | None:
-    if event is None:
-        return None
-    body = event.body  # a correction, or the result that opened a dispute
-    reason = view.text(body.reason) if isinstance(body, Correction) else body.summary()
-    return CorrectionMark(event.index, event.time, event.actor, reason)
-
-
-def _declined_for(view: LogView, run: Run) -> str | None:
-    decision = run.submission.decision if run.submission else None
-    return (
-        view.text(decision.body.reason)
-        if decision and isinstance(decision.body, SubmissionDeclined)
-        else None
-    )
-
-
-def _supersedes(view: LogView, run: Run) -> list[str]:
-    named = {e.body.run for e in run.recorded.events if isinstance(e.body, RunSuperseded)}
-    return sorted(old for old in named if corrections_of(view, old).superseded_by == run.digest)
 
 
 def _findings(

@@ -14,9 +14,8 @@ from ledger.manifests.display import SEPARATOR, one_line
 from ledger.manifests.facts import nanoseconds, observed_order
 from ledger.projections import tables, words
 from ledger.projections.description import Description
-from ledger.projections.summary import RunSummary
 from ledger.runs import findings
-from ledger.runs.evidence import LEVELS
+from ledger.runs.evidence import LEVELS, level_of
 from ledger.verdicts.hardware import product_of
 
 # A run's trust is its level's place among the levels, or this where its number is in doubt.
@@ -24,6 +23,7 @@ DOUBTED = -1
 VERIFIED = LEVELS.index("verified")
 
 _NOT_IN_ADDRESS = re.compile(r"\A\.|[/\\]")
+_WITHOUT_SEPARATORS = str.maketrans("", "", "-T:")
 _ADD_TO_TALLY = sa.text(
     f"INSERT INTO {tables.tallies.name} AS t VALUES (:kind, :key, :card, :name, :runs, :verified) "
     'ON CONFLICT (kind, "key", card, name) DO UPDATE '
@@ -54,6 +54,7 @@ class RunRow(NamedTuple):
     authors: str
     project: str | None
     log: str | None
+    duplicate_of: str | None
 
 
 class SortKeys(NamedTuple):
@@ -68,39 +69,40 @@ class SortKeys(NamedTuple):
 
 
 def run_row(one: Description) -> RunRow:
-    run, source = one.summary, one.summary.source
-    workload, product = one.manifests.get("workload"), one_line(run.hardware or "")
+    run, source, level = one.run, one.run.recorded.source, level_of(one.run)
+    workload, product = one.manifests.get("workload"), one_line(one.hardware or "")
     axes = workload.spec.get("axes") if workload else None
     return RunRow(
         run=one.key,
         digest=run.digest,
-        status=run.status,
-        level=run.evidence.level,
-        trust=_trust(run),
-        listed=int(one.run.listed),
+        status=run.facts.status,
+        level=level,
+        trust=DOUBTED if _is_doubted(one) else LEVELS.index(level),
+        listed=int(run.listed),
         submission=run.submission.state if run.submission else None,
         source=source.name if source else None,
         source_rank=source.rank if source else None,
-        publisher=run.credit.publisher,
-        observed=observed_order(run.observed_at),
-        operation=run.operation.digest,
-        operation_name=one_line(run.operation.name or "")[:200],
+        publisher=one.credit.publisher,
+        observed=observed_order(run.facts.observed_at),
+        operation=one.parts.get("operation"),
+        operation_name=one_line(one.names.get("operation") or "")[:200],
         axes=None if axes is None else msgspec.json.encode(axes, order="sorted").decode(),
         card=card_key(product),
         product=product,
         hardware=f" {' '.join(words.words_of(f'{product} {_architecture(one)}'))} ",
-        authors="\n".join(run.credit.authors),
-        project=run.credit.project,
+        authors="\n".join(one.credit.authors),
+        project=one.credit.project,
         log=log_of(one),
+        duplicate_of=run.duplicate_of,
     )
 
 
 def sort_keys(one: Description, row: RunRow) -> SortKeys:
-    run, value = one.summary, None
-    if run.primary and not run.unranked:
-        value = float(nanoseconds(run.primary) or run.primary.value)
+    run, primary, value = one.run, one.run.facts.primary, None
+    if primary and not run.unranked:
+        value = float(nanoseconds(primary) or primary.value)
     cohort = short_digest(run.comparison_key) if run.comparison_key else -row.run
-    seconds = int(re.sub(r"\D", "", row.observed)[:14])
+    seconds = int(row.observed[:19].translate(_WITHOUT_SEPARATORS))
     return SortKeys(
         row.run, cohort, len(words.words_of(row.operation_name)), value, row.trust, seconds
     )
@@ -108,19 +110,19 @@ def sort_keys(one: Description, row: RunRow) -> SortKeys:
 
 def search_document(one: Description, row: RunRow, shapes: dict[str, list[str]]) -> str:
     """`shapes` caches tokens by manifest, since many runs share a workload."""
-    run, source = one.summary, one.summary.source
+    source = one.run.recorded.source
     operation, kernel = one.manifests.get("operation"), one.manifests.get("implementation")
     operations = [row.operation_name]
     operations += [operation.metadata["name"], operation.spec["family"]] if operation else []
     named = {
         "operation": operations,
         "gpu": (row.product, _architecture(one)),
-        "author": run.credit.authors,
+        "author": one.credit.authors,
         "project": (row.project,),
         "language": (kernel.spec["callable"]["language"],) if kernel else (),
         "": (
-            *(run.title or "").split(SEPARATOR),
-            run.implementation.name,
+            *(one.title or "").split(SEPARATOR),
+            one.names.get("implementation"),
             row.source,
             source.external_id if source else None,
             row.level,
@@ -180,10 +182,9 @@ def log_of(one: Description) -> str | None:
     return findings.evidence_log(one.manifests["run"]) if is_compared else None
 
 
-def _trust(run: RunSummary) -> int:
-    grave = any(found.severity == "grave" for found in run.findings)
-    doubted = grave or run.status != "passed" or run.retracted or run.disputed
-    return DOUBTED if doubted else LEVELS.index(run.evidence.level)
+def _is_doubted(one: Description) -> bool:
+    run, grave = one.run, any(found.severity == "grave" for found in one.findings)
+    return grave or run.facts.status != "passed" or bool(run.corrections.retraction) or run.disputed
 
 
 def _architecture(one: Description) -> str:

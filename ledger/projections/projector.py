@@ -44,7 +44,10 @@ class Draft(NamedTuple):
 
 
 def draft(view: LogView, start: int) -> Draft:
-    changes = changes_since(view, start)
+    return _drafted(view, changes_since(view, start))
+
+
+def _drafted(view: LogView, changes: Changes) -> Draft:
     return Draft(changes, draft_runs(view, sorted(changes.runs)[:RUNS_AT_ONCE]))
 
 
@@ -109,26 +112,29 @@ def _step(log: Log) -> int:
             return start
         if end < view.size:  # a backlog
             enlarge_cache(view.connection)
-        far = first_reaching_back(view.connection, start, end)
-        end = end if far is None else max(far, start + 1)
-        if far == start:
-            changes = changes_since(view.at(end), start)
-            changes.runs |= dependent_runs(view.connection, changes.manifests)
-            if changes.manifests - changes.runs:  # one may be a serving run's model
-                changes.serving_runs.update(view.connection.scalars(_SERVING_RUNS))
-        else:
+        if (far := first_reaching_back(view, start, end)) != start:
+            end = end if far is None else far
             drafted = draft(view.at(end), start)
-    if far != start:
-        return _commit(log, start, end, drafted, end)
-    # Writers wait for each transaction. The cursor moves last, so after a crash all is done again.
+    return _reach_back(log, start) if far == start else _commit(log, start, end, drafted, end)
+
+
+def _reach_back(log: Log, index: int) -> int:
+    """Project one theft or erasure, in transactions that are short enough for writers to wait."""
+    end = index + 1
+    with log.view() as view:
+        changes = changes_since(view.at(end), index)
+        changes.runs |= dependent_runs(view.connection, changes.manifests)
+        if changes.manifests - changes.runs:  # one may be a serving run's model
+            changes.serving_runs.update(view.connection.scalars(_SERVING_RUNS))
     for part in changes.parts(ROWS_PER_TRANSACTION):
         with log.view() as view:
-            drafted = Draft(part, draft_runs(view.at(end), sorted(part.runs)))
-        if (size := _commit(log, start, end, drafted, start)) != start:
+            drafted = _drafted(view.at(end), part)
+        if (size := _commit(log, index, end, drafted, index)) != index:
             return size
     if changes.has_erasure:
         log.database.scrub([blobs, *tables.metadata.sorted_tables])
-    return _commit(log, start, end, Draft(Changes(), {}), end)
+    # The cursor moves last, so after a crash all is done again.
+    return _commit(log, index, end, Draft(Changes(), {}), end)
 
 
 def _commit(log: Log, start: int, end: int, drafted: Draft, cursor: int) -> int:

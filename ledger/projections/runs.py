@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from ledger.db.database import in_groups
@@ -40,7 +39,6 @@ class RunRows(NamedTuple):
     row: RunRow
     sort_keys: SortKeys
     document: str
-    state: tuple[int, bytes, str]
     member: Member | None
     codes: set[str]
     aliases: set[str]
@@ -99,9 +97,8 @@ def _rows(one: Description, shapes: dict[str, list[str]]) -> RunRows:
         row,
         listing.sort_keys(one, row),
         listing.search_document(one, row, shapes),
-        (one.key, msgspec.json.encode(one.summary), one.contents),
         member._replace(trust=row.trust) if member else None,
-        {found.code for found in one.summary.findings},
+        {found.code for found in one.findings},
         _aliases(one),
         set(map(short_digest, _depends_on(one))),
         submission_of(one.run.recorded.source),
@@ -114,14 +111,13 @@ def _write(target: sa.Connection, rows: list[RunRows]) -> set[str]:
     old = list(map(RunRow._make, _KNOWN.rows(target, keys=[one.key for one in rows])))
     new = [one.row for one in rows]
     if known := [row.run for row in old]:
-        for table in (runs, tables.sort_keys, tables.states, tables.members):
+        for table in (runs, tables.sort_keys, tables.members):
             target.execute(table.delete().where(table.c.run.in_(known)))
         target.execute(
             flags.delete().where(flags.c.run.in_(known), flags.c.code.not_in(COHORT_CODES))
         )
     insert_rows(target, runs, new)
     insert_rows(target, tables.sort_keys, [one.sort_keys for one in rows])
-    insert_rows(target, tables.states, [one.state for one in rows])
     insert_rows(target, tables.members, [one.member for one in rows if one.member])
     insert_rows(target, flags, [(one.key, code) for one in rows for code in one.codes])
     aliases = sorted((alias, one.key) for one in rows for alias in one.aliases)

@@ -7,25 +7,23 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from ledger.db.database import driver_of
-from ledger.db.inserting import insert_rows
-from ledger.db.query import Query, among
 from ledger.projections.tables import SEARCH_INDEX, SEARCH_TOKENS, search
 from ledger.projections.words import Term
 
 _FTS = sa.table(SEARCH_INDEX, sa.column("rowid", sa.Integer), sa.column(SEARCH_INDEX))
 _NEXT_TOKEN = f"SELECT term FROM {SEARCH_TOKENS} WHERE term >= ? LIMIT 1"
 _MOST_COMPLETIONS = 64
-_STORED = Query(sa.select(search).where(among(search.c.run, "keys")))
 
 
 def index_runs(target: sa.Connection, documents: Mapping[int, str]) -> None:
     """Replace the tokens of the runs with these keys."""
-    stored = dict(_STORED.rows(target, keys=list(documents)))
+    stored = dict(target.execute(sa.select(search).where(search.c.run.in_(documents))).all())
     new = sorted(row for row in documents.items() if stored.get(row[0]) != row[1])
     old = [(key, stored[key]) for key, _ in new if key in stored]
     if old:
         target.execute(search.delete().where(search.c.run.in_([key for key, _ in old])))
-    insert_rows(target, search, new)
+    if new:
+        target.execute(search.insert(), [{"run": key, "tokens": text} for key, text in new])
     if target.dialect.name != "sqlite":
         return
     # FTS5 holds no copy of the text, so it must be told what it is to forget.

@@ -3,11 +3,13 @@
 import sqlalchemy as sa
 
 from ledger.db.database import Integer, Text
+from ledger.encoding.zstd import compress, zstd
+from ledger.errors import CheckFailed
 from ledger.projections.words import SIGNS
 from ledger.runs.evidence import POLICY_VERSION
 
 # Raise the first number with any change to a table here or to what goes into one.
-VERSION = f"6.{POLICY_VERSION}"
+VERSION = f"7.{POLICY_VERSION}"
 PREFIX = "projected_"
 
 metadata = sa.MetaData()
@@ -28,7 +30,7 @@ cursor = _table(
     sa.Column("checksum", Text, nullable=False),
 )
 
-# What lists filter on. The much larger state is apart, so that scans stay short.
+# What lists filter on. A run's state is rendered from the log when it is asked for.
 runs = _table(
     "runs",
     _key("run"),
@@ -51,6 +53,7 @@ runs = _table(
     sa.Column("authors", Text, nullable=False),  # one a line
     sa.Column("project", Text),
     sa.Column("log", Text),
+    sa.Column("duplicate_of", Text),
     sa.Index("projected_runs_by_operation", "operation", "run"),
     sa.Index("projected_runs_by_log", "log", "run"),
 )
@@ -75,8 +78,31 @@ tallies = _table(
     narrow=True,
 )
 
+
+class _Tokens(sa.TypeDecorator[str]):
+    """SQLite reads them only to tell its index what to forget, so there they are compressed."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes:
+        return compress((value or "").encode())
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str:
+        try:
+            return zstd.decompress(value or b"").decode()
+        except (zstd.ZstdError, TypeError, UnicodeError):
+            raise CheckFailed(
+                f"The table {search.name} is damaged. Run `kledger rebuild`."
+            ) from None
+
+
 # The tokens of kernel runs and serving runs, between spaces.
-search = _table("search", _key("run"), sa.Column("tokens", Text, nullable=False))
+search = _table(
+    "search",
+    _key("run"),
+    sa.Column("tokens", Text.with_variant(_Tokens(), "sqlite"), nullable=False),
+)
 
 SEARCH_INDEX, SEARCH_TOKENS = f"{search.name}_index", f"{search.name}_tokens"
 _FULL_TEXT = {
@@ -98,13 +124,6 @@ def _create_full_text_index(_table: sa.Table, connection: sa.Connection, **_: ob
     for statement in _FULL_TEXT[connection.dialect.name]:
         connection.exec_driver_sql(statement)
 
-
-states = _table(
-    "states",
-    _key("run"),
-    sa.Column("state", sa.LargeBinary, nullable=False),
-    sa.Column("contents", Text, nullable=False),  # as `Description.contents` gives them
-)
 
 # Ids, other than the digest, that people know a run by.
 aliases = _table("aliases", sa.Column("alias", Text, primary_key=True), _key("run"), narrow=True)

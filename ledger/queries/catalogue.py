@@ -17,7 +17,7 @@ from ledger.projections.listing import card_key, name_key
 from ledger.projections.tables import cohorts, runs, tallies
 from ledger.queries.filters import RunFilter
 from ledger.queries.paging import Json, cut_by_offset, offset_in
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 from ledger.queries.submissions import submitted_manifest
 from ledger.verdicts.hardware import product_of
 
@@ -108,7 +108,7 @@ def show_operation(
     rows = sorted(view.connection.execute(query), key=order)
     page, following = cut_by_offset(rows[offset_in(cursor) :], cursor, limit)
     keys = {key for row in page for key in (row.first, row.plausible, row.verified) if key}
-    states = stored_states(view, list(keys))
+    states = states_by_key(view, list(keys))
     items = [
         {
             "comparisonKey": row.cohort,

@@ -14,7 +14,7 @@ from ledger.log.view import LogView
 from ledger.projections.cohorts import load_members, member_of, rank_cohort
 from ledger.projections.tables import cohorts, members, records
 from ledger.queries.paging import Json, cut, number_in
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 from ledger.runs.run import read_run
 
 CORRECTIONS = {body.PREDICATE: body for body in BODIES if issubclass(body, Correction)}
@@ -53,7 +53,7 @@ def cohort_ranking(view: LogView, reference: str, cursor: str | None, limit: int
         "comparisonKey": cohort.cohort,
         "size": cohort.size,
         "ranked": cohort.ranked,
-        "items": list(stored_states(view, [row.run for row in page]).values()),
+        "items": list(states_by_key(view, [row.run for row in page]).values()),
         "next": following,
         "asOf": view.size,
     }
@@ -72,7 +72,7 @@ def list_records(view: LogView, cohort: str | None, cursor: str | None, limit: i
     found = view.connection.execute(query.limit(limit + 1)).all()
     page, following = cut(found, limit, lambda row: f"{row.observed}_{row.run}")
     keys = {key for row in page for key in (row.run, row.previous) if key is not None}
-    states = stored_states(view, list(keys))
+    states = states_by_key(view, list(keys))
     items = []
     for row in page:
         run, previous = states[row.run], states.get(row.previous)

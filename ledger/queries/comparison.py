@@ -9,7 +9,7 @@ from ledger.log.view import LogView
 from ledger.projections.description import describe_runs
 from ledger.queries.paging import Json
 from ledger.queries.resolve import resolve_run
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 from ledger.runs.comparison import MAX_RUNS, MIN_RUNS, obstacles
 
 
@@ -21,7 +21,7 @@ def compare_runs(view: LogView, references: Sequence[str]) -> Json:
     chosen = dict(resolve_run(view, name) for name in named)
     if len(chosen) < MIN_RUNS:
         raise _wrong_count(len(chosen))
-    states = list(stored_states(view, list(chosen)).values())
+    states = list(states_by_key(view, list(chosen)).values())
     manifests = [
         {part: manifest.document for part, manifest in run.manifests.items()}
         for run in describe_runs(view, list(chosen.values()))

@@ -12,7 +12,7 @@ from ledger.projections.description import describe_runs
 from ledger.projections.tables import runs
 from ledger.queries.filters import RunFilter
 from ledger.queries.paging import Json
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 from ledger.runtime.ledger import Ledger
 
 Group = Sequence[sa.Row[int, str]]
@@ -43,7 +43,7 @@ def export_manifests(ledger: Ledger, size: int, wanted: RunFilter) -> Iterator[b
 
 def export_csv(ledger: Ledger, size: int, wanted: RunFilter) -> Iterator[bytes]:
     def lines(view: LogView, group: Group) -> Iterator[bytes]:
-        states = stored_states(view, [row.run for row in group]).values()
+        states = states_by_key(view, [row.run for row in group]).values()
         return (csv_row(_cells(state)).encode() for state in states)
 
     yield csv_row(_CSV_HEADER).encode()

@@ -20,7 +20,7 @@ from ledger.queries.keys import signers
 from ledger.queries.notes import describe_notes
 from ledger.queries.paging import DEFAULT_LIMIT, Json, number_in
 from ledger.queries.resolve import resolve_run
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 
 SUBMISSION = "submission"
 KINDS = (REPORT, DISPUTE, KIT, SUBMISSION)
@@ -115,7 +115,7 @@ def _is_large(group: list[_Item]) -> bool:
 
 def _described(view: LogView, entry: _Entry) -> Json:
     item, event = entry.item, view.event(entry.item.event)
-    (state,) = stored_states(view, [resolve_run(view, item.run)[0]]).values()
+    (state,) = states_by_key(view, [resolve_run(view, item.run)[0]]).values()
     note = describe_notes(view, [event])[0] if item.kind == REPORT else {}
     return {
         "kind": item.kind,

@@ -29,7 +29,7 @@ from ledger.queries.filters import RunFilter
 from ledger.queries.notes import describe_notes
 from ledger.queries.paging import Json
 from ledger.queries.resolve import resolve_run
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 from ledger.runs.assessment import assess, cautions
 
 OF_EACH_KIND = 30  # so that one large ingestion's records do not crowd out a retraction
@@ -83,10 +83,10 @@ def _subject(view: LogView, subject: dict[str, str]) -> tuple[Json | None, Keys 
     if kind == "run":
         key, name = resolve_run(view, reference)
         keys = sa.select(runs.c.run).where(runs.c.run == key)
-        title = run_name(stored_states(view, [key])[key])
+        title = run_name(states_by_key(view, [key])[key])
     elif kind == "cohort":
         cohort = resolve_cohort(view, reference)
-        name, first = cohort.cohort, stored_states(view, [cohort.first])[cohort.first]
+        name, first = cohort.cohort, states_by_key(view, [cohort.first])[cohort.first]
         keys = sa.select(members.c.run).where(members.c.cohort == name)
         title = _setting(first, first["operation"]["name"])
     else:
@@ -103,7 +103,7 @@ def _records(view: LogView, keys: Keys | None) -> Iterator[Json]:
     if keys is not None:  # a record of theirs, or one that beat theirs
         query = query.where(records.c.run.in_(keys) | records.c.previous.in_(keys))
     rows = view.connection.execute(query.order_by(records.c.run.desc()).limit(OF_EACH_KIND)).all()
-    states = stored_states(view, list({key for row in rows for key in row if key is not None}))
+    states = states_by_key(view, list({key for row in rows for key in row if key is not None}))
     for key, previous in rows:
         run = states[key]
         beaten = f"It beats {_result(states[previous])}." if previous else "It is the first here."
@@ -114,7 +114,7 @@ def _records(view: LogView, keys: Keys | None) -> Iterator[Json]:
 def _new_runs(view: LogView, keys: Keys | None, announced: set[str]) -> Iterator[Json]:
     keys = RunFilter().keys(view) if keys is None else keys
     latest = keys.order_by(keys.selected_columns[0].desc()).limit(OF_EACH_KIND)
-    for key, run in stored_states(view, view.connection.scalars(latest).all()).items():
+    for key, run in states_by_key(view, view.connection.scalars(latest).all()).items():
         if run["digest"] not in announced:
             detail = f"{_setting(run)}. {assess(run).sentence}"
             yield _item("run", key, run["ingested"]["time"], run, _headline("New", run), detail)
@@ -136,7 +136,7 @@ def _events(view: LogView, kind: str, keys: Keys | None) -> Iterator[Json]:
         key, listed = view.connection.execute(own).one()
         wanted = (listed or keys is not None) and not event.is_void(view.authority)
         if wanted and (said := _said(view, event)):
-            yield _item(kind, event.index, event.time, stored_states(view, [key])[key], *said)
+            yield _item(kind, event.index, event.time, states_by_key(view, [key])[key], *said)
 
 
 def _said(view: LogView, event: AnyEvent) -> tuple[str, str] | None:

@@ -15,9 +15,9 @@ from ledger.events.rules import last_rules_statement, rules_in_force
 from ledger.log.tables import events
 from ledger.log.view import LogView
 from ledger.projections import tables
-from ledger.projections.reruns import describe_rerun
 from ledger.queries.keys import signers
 from ledger.queries.paging import Json, cut, number_in
+from ledger.queries.rerun_summary import describe_rerun
 from ledger.runs.run import read_run
 from ledger.scheduling.matching import Matcher
 from ledger.scheduling.presence import known_runners, silence_allowed

@@ -15,7 +15,7 @@ from ledger.log.tables import event_keys, events
 from ledger.log.view import LogView
 from ledger.manifests.references import bare
 from ledger.projections.tables import aliases, findings, runs
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 
 SHORTEST_PREFIX = 4
 _CANDIDATES_SHOWN = 10
@@ -111,7 +111,7 @@ def _by_alias(view: LogView, condition: sa.ColumnElement[bool]) -> list[sa.Row[i
 
 
 def _ambiguous(view: LogView, text: str, keys: list[int]) -> Conflict:
-    shown = stored_states(view, keys[:_CANDIDATES_SHOWN]).values()
+    shown = states_by_key(view, keys[:_CANDIDATES_SHOWN]).values()
     count = f"more than {_CANDIDATES_SHOWN}" if len(keys) > _CANDIDATES_SHOWN else len(keys)
     return Conflict(
         f"{text!r} matches {count} runs. Name one by its digest:",

@@ -13,7 +13,7 @@ from ledger.projections.tables import findings, runs, sort_keys
 from ledger.queries.filters import MOST_COUNTED, count_keys
 from ledger.queries.filters import RunFilter as RunFilter
 from ledger.queries.paging import Json, cut, cut_by_offset, number_in, offset_in
-from ledger.queries.states import stored_states
+from ledger.queries.states import states_by_key
 from ledger.runs.findings import CODES, SEVERITY_OF
 
 SORTS = ("newest", "relevance", "fastest", "evidence", "observed")
@@ -58,7 +58,7 @@ def list_runs(
         found = view.connection.scalars(query.limit(limit + 1)).all()
         keys, following = cut_by_offset(found, cursor, limit)
     total = count_keys(view, matching) if cursor or following else len(keys)
-    items = list(stored_states(view, keys).values())
+    items = list(states_by_key(view, keys).values())
     return {"items": items, "next": following, **_totals(view, wanted, total)}
 
 
@@ -85,7 +85,7 @@ def group_runs(
     keys = [int(key) for _, joined, *_ in page for key in joined.split()]
     for cohort, key in _IN_ORDER.rows(view.connection, keys=keys):
         groups[cohort].append(key)
-    states = stored_states(view, [key for own in groups.values() for key in own[:RUNS_OF_GROUP]])
+    states = states_by_key(view, [key for own in groups.values() for key in own[:RUNS_OF_GROUP]])
     items = [
         {
             "comparisonKey": states[own[0]]["comparisonKey"],

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from ledger.db.database import in_groups
 from ledger.db.query import Query, among, spaced
@@ -15,56 +14,54 @@ from ledger.events.manifest_state import load_manifest_state
 from ledger.log.view import LogView
 from ledger.projections import tables
 from ledger.projections.cohorts import Member, load_members, member_of, rank_cohort
-from ledger.projections.description import SHOWN_PARTS, describe_runs
+from ledger.projections.description import Description, describe_runs
 from ledger.projections.duplicates import duplicates_among
 from ledger.projections.listing import log_of
 from ledger.projections.runs import SHARED_LOG
-from ledger.projections.summary import CohortSize, RunSummary
 from ledger.queries.notes import STANDING_NOTES, past_notes, standing_notes
 from ledger.queries.paging import Json
+from ledger.queries.summary import CohortSize, Standing, summarise
 from ledger.runs import findings
-from ledger.runs.findings.catalogue import finding
 from ledger.runs.run import read_run
 
-_SHARED_BYTES = 2048
-_read_summary = msgspec.json.Decoder(RunSummary).decode
+_SHOWN_PARTS = ("run", "protocol", "environment")
 
-_CODES = sa.select(spaced(tables.findings.c.code)).where(
-    tables.findings.c.run == tables.states.c.run
-)
-_PLACED = sa.select(
-    tables.states.c.state,
-    _CODES.scalar_subquery(),
+_RUNS = tables.runs.c
+_CODES = sa.select(spaced(tables.findings.c.code)).where(tables.findings.c.run == _RUNS.run)
+_STANDING = (
     tables.members.c.rank,
     *tables.cohorts.c["size", "ranked", "leader"],
+    _CODES.scalar_subquery(),
 )
 
 
-def _with_ranks(states: sa.FromClause) -> sa.Join:
-    ranked = states.outerjoin(tables.members, tables.members.c.run == tables.states.c.run)
+def _with_ranks(runs: sa.FromClause) -> sa.Join:
+    ranked = runs.outerjoin(tables.members, tables.members.c.run == _RUNS.run)
     return ranked.outerjoin(tables.cohorts, tables.cohorts.c.cohort == tables.members.c.cohort)
 
 
 _OF_KEYS = Query(
-    _PLACED.add_columns(tables.states.c.run)
-    .select_from(_with_ranks(tables.states))
-    .where(among(tables.states.c.run, "keys"))
+    sa.select(_RUNS.digest, _RUNS.duplicate_of, *_STANDING)
+    .select_from(_with_ranks(tables.runs))
+    .where(among(_RUNS.run, "keys"))
 )
 # The cursor comes first, since a rebuild locks the tables in that order too.
-_OF_DIGEST = tables.cursor.join(tables.runs, tables.runs.c.digest == sa.bindparam("digest")).join(
-    tables.states, tables.states.c.run == tables.runs.c.run
-)
+_OF_DIGEST = tables.cursor.join(tables.runs, _RUNS.digest == sa.bindparam("digest"))
 _WHOLE = Query(
-    _PLACED.add_columns(tables.states.c.contents, *STANDING_NOTES, tables.cursor.c.size)
+    sa.select(tables.cursor.c.size, _RUNS.duplicate_of, *STANDING_NOTES, *_STANDING)
     .select_from(_with_ranks(_OF_DIGEST))
     .where(tables.cursor.c.version == sa.bindparam("version"))
 )
 
 
-def stored_states(view: LogView, keys: Sequence[int]) -> dict[int, Json]:
-    """Projected states in the order of `keys`, without their manifests and notes."""
+def states_by_key(view: LogView, keys: Sequence[int]) -> dict[int, Json]:
+    """In the order of `keys`, without their manifests and notes."""
     rows = _OF_KEYS.rows(view.connection, keys=list(keys))
-    found = {key: _stored(*placed) for *placed, key in rows}
+    duplicates = {digest: original for digest, original, *_ in rows}
+    found = {
+        one.key: _rendered(view, one, _standing(*row[2:]))
+        for one, row in zip(describe_runs(view, list(duplicates), duplicates), rows, strict=True)
+    }
     return {key: found[key] for key in keys}
 
 
@@ -73,17 +70,17 @@ def run_state(view: LogView, digest: str) -> Json:
     rows = _WHOLE.rows(view.connection, digest=digest, version=tables.VERSION)
     if not rows:
         raise NotFound(f"The ledger holds no run {digest}.", code="unknown-run")
-    *placed, contents, counts, latest, size = rows[0]
+    size, original, counts, latest, *standing = rows[0]
     if size != view.size:
         view = LogView(view.connection, view.log_cache, size)
-    return _completed(view, _stored(*placed), contents) | standing_notes(view, counts, latest)
+    (described,) = describe_runs(view, [digest], {digest: original})
+    return _in_full(view, described, _standing(*standing)) | standing_notes(view, counts, latest)
 
 
-def _stored(
-    state: bytes, codes: str | None, rank: int | None, size: int | None, ranked: int, leader: str
-) -> Json:
-    cohort = CohortSize(size, ranked, leader) if size else None
-    return _placed(_read_summary(state), rank, cohort, (codes or "").split())
+def _standing(
+    rank: int | None, size: int | None, ranked: int, leader: str | None, codes: str | None
+) -> Standing:
+    return Standing(rank, CohortSize(size, ranked, leader) if size else None, (codes or "").split())
 
 
 def past_state(view: LogView, digest: str) -> Json:
@@ -106,8 +103,7 @@ def past_state(view: LogView, digest: str) -> Json:
         )
         if view.connection.execute(citing).scalar_one() >= findings.SHARED_LOG_RUNS:
             codes.append(SHARED_LOG)
-    state = _placed(described.summary, rank, cohort, codes)
-    return _completed(view, state, described.contents) | past_notes(view, digest)
+    return _in_full(view, described, Standing(rank, cohort, codes)) | past_notes(view, digest)
 
 
 def members_at(view: LogView, comparison_key: str) -> list[Member]:
@@ -123,26 +119,13 @@ def members_at(view: LogView, comparison_key: str) -> list[Member]:
     return members
 
 
-def _placed(
-    summary: RunSummary, rank: int | None, cohort: CohortSize | None, codes: list[str]
-) -> Json:
-    own = {found.code for found in summary.findings}
-    every = [*summary.findings, *(finding(code) for code in sorted(codes) if code not in own)]
-    placed = replace(summary, rank=rank, cohort=cohort, findings=every)
-    reply: Json = msgspec.json.decode(msgspec.json.encode(placed))  # with lists for tuples
+def _rendered(view: LogView, one: Description, standing: Standing) -> Json:
+    encoded = msgspec.json.encode(summarise(view, one, standing))
+    reply: Json = msgspec.json.decode(encoded)  # with lists for tuples
     return reply
 
 
-def _completed(view: LogView, state: Json, contents: str) -> Json:
-    digests = dict(zip(SHOWN_PARTS, contents.split(" "), strict=True))
-    # Thousands of runs share one protocol and one environment.
-    shared = view.display_cache if view.tip else {}
-    held = view.blobs(digest for digest in digests.values() if digest and digest not in shared)
-    for part, digest in digests.items():
-        if part != "run" and digest in held and len(held[digest]) <= _SHARED_BYTES:
-            shared[digest] = held[digest]
-    manifest = {
-        part: msgspec.json.decode(held.get(digest) or shared.get(digest, b"null"))
-        for part, digest in digests.items()
-    }
-    return state | {"manifest": manifest, "asOf": view.size}
+def _in_full(view: LogView, one: Description, standing: Standing) -> Json:
+    held = one.manifests
+    shown = {part: held[part].document if part in held else None for part in _SHOWN_PARTS}
+    return _rendered(view, one, standing) | {"manifest": shown, "asOf": view.size}

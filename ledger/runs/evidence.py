@@ -1,6 +1,6 @@
 """The evidence policy: one pure function, shared by the projection and the verifier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Literal, get_args
 
@@ -25,18 +25,29 @@ class Evidence(StrictStruct, frozen=True):
     policy: int
 
 
+def level_of(run: Run) -> Level:
+    if deciding := _deciding(run):
+        return "replicated" if len(deciding) > 1 else "verified"
+    return "reported" if any(_gaps(run)) else "reproducible"
+
+
+def _confirming(run: Run) -> list[RerunResult]:
+    return [r for r in run.results if not r.void and r.judgement.verdict == "confirmed"]
+
+
+def _deciding(run: Run) -> Sequence[RerunResult]:
+    """Two independent confirmations that count, or else the first, or none."""
+    approved = [] if run.corrections.contradictions else [r for r in _confirming(run) if r.approval]
+    return next((pair for pair in combinations(approved, 2) if _independent(*pair)), approved[:1])
+
+
 def evidence(run: Run) -> Evidence:
-    confirming = [r for r in run.results if not r.void and r.judgement.verdict == "confirmed"]
+    confirming, deciding, reasons = _confirming(run), _deciding(run), [_origin(run)]
     approved = [r for r in confirming if r.approval]
-    pair = next((pair for pair in combinations(approved, 2) if _independent(*pair)), None)
-    reasons = [_origin(run)]
-    level: Level
-    if approved and not run.corrections.contradictions:
-        level, deciding = ("replicated", list(pair)) if pair else ("verified", approved[:1])
-        wanted = [] if pair else [_to_replicate(approved)]
+    if deciding:
+        wanted = [] if len(deciding) > 1 else [_to_replicate(approved)]
     else:
         gaps = list(_gaps(run))
-        level, deciding = "reported" if gaps else "reproducible", []
         reasons += [gap for gap, _ in gaps] or ["Its source code and raw evidence are named."]
         wanted = [remedy for _, remedy in gaps] + list(_to_verify(run, confirming, approved))
         if not run.results and not gaps and not run.result_of:
@@ -44,7 +55,7 @@ def evidence(run: Run) -> Evidence:
     explained = {result.id for result in (*deciding, *run.results[-_LATEST_EXPLAINED:])}
     reasons += [_explanation(run, result) for result in run.results if result.id in explained]
     reasons += dict.fromkeys(filter(None, map(_approval, deciding)))
-    return Evidence(level, tuple(reasons), tuple(wanted), POLICY_VERSION)
+    return Evidence(level_of(run), tuple(reasons), tuple(wanted), POLICY_VERSION)
 
 
 def _approval(result: RerunResult) -> str | None:

@@ -22,6 +22,9 @@ class Home:
         # Where a new log key waits, so that it is in place before the event that names it.
         self.next_log_key = self.log_key.with_name(self.log_key.name + ".next")
         self.checkpoint = Path(settings.checkpoint_file or self.log_key.with_name("checkpoint"))
+        self.checked = self.checkpoint.with_suffix(".checked")  # by the last check that passed
+        self.clock = self.checkpoint.with_suffix(".clock")
+        self.registrations = self.checkpoint.with_suffix(".registrations")
         # The service never reads this folder, so it can be kept on another machine.
         self.root_key = self.path / "admin" / "root.key"
         self.operator_key = self.path / "admin" / "operator.key"

@@ -11,6 +11,7 @@ from ledger.db import migrations
 from ledger.db.database import Database
 from ledger.errors import Refused, Unavailable
 from ledger.log.cache import tip_query
+from ledger.log.clock import ClockGuard
 from ledger.log.rollback import RollbackGuard
 from ledger.log.view import LogView
 from ledger.log.writer import Log
@@ -32,7 +33,9 @@ class Ledger:
         self.home = Home(settings)
         self.database = Database(self.home.database_url)
         self.guard = RollbackGuard(self.home.checkpoint, settings.witnesses)
-        self.log = Log(self.database, self.home.log_signer, clock, self.guard)
+        self.log = Log(
+            self.database, self.home.log_signer, clock, self.guard, ClockGuard(self.home.clock)
+        )
         self.log.before_write = self._detect_rollback_once = cache(self.detect_rollback)
 
     @classmethod

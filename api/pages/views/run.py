@@ -61,7 +61,7 @@ def run_badge(run: str, min_size: int, at: str | None = None) -> Response:
         if at:
             state = states.past_state(view.at(size_at(view, at)), digest)
         else:
-            state = states.stored_states(view, [key])[key]
+            state = states.states_by_key(view, [key])[key]
     return render("badge.svg", mimetype="image/svg+xml", run=state)
 
 

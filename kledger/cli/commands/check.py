@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
+import click
+
 from keys.notes import NoteKey
 from kledger.cli import console, target
 from kledger.cli.commands import command, trust_option
 from kledger.cli.views.events import who
+from ledger.errors import LedgerError
 
 
-@command("kledger check", "kledger check --trust root.vkey")
+@command("kledger check", "kledger check --trust root.vkey", "kledger check --incremental")
+@click.option("--incremental", is_flag=True, help="Read only what is new since a check passed.")
 @trust_option
-def check(trust: NoteKey | None) -> int:
+def check(incremental: bool, trust: NoteKey | None) -> int:
     """Recompute every signature, role, hash, blob, index and projection.
 
     It also lists erasures, and ingestions that stopped with content still missing.
@@ -19,16 +23,31 @@ def check(trust: NoteKey | None) -> int:
     With KLEDGER_URL, it checks a temporary copy of that log, and compares the run states and ranks
     that are served with a replay of the copy.
     """
-    report = _check_served(trust) if target.is_remote() else _check_stored(trust)
+    if incremental:
+        target.require_local("check --incremental")
+    report = _check_served(trust) if target.is_remote() else _check_stored(trust, incremental)
     console.result(report, _report_lines)
     return 0 if report["ok"] else 1
 
 
-def _check_stored(trust: NoteKey | None) -> dict[str, Any]:
+def _check_stored(trust: NoteKey | None, incremental: bool) -> dict[str, Any]:
     from ledger.check import check as check_stored
+    from ledger.check.incremental import last_checked, remember_checked
 
-    with target.local_ledger("check") as ledger, console.progress() as update:
-        return check_stored(ledger.log, trust or ledger.home.trusted_root(), update).to_json()
+    with target.local_ledger("check") as ledger:
+        home = ledger.home
+        since = last_checked(home.checked) if incremental else None
+        if incremental and not since:
+            console.say("No check has passed here yet, so this one reads everything.")
+        with console.progress() as update:
+            report = check_stored(ledger.log, trust or home.trusted_root(), update, since)
+    try:
+        if not report.problems:
+            remember_checked(home.checked, report.checkpoint)
+    except (OSError, LedgerError) as error:
+        if incremental:  # a read-only home can still be checked in full
+            console.say(f"The next check cannot start from this one: {error}")
+    return report.to_json()
 
 
 def _check_served(trust: NoteKey | None) -> dict[str, Any]:
@@ -44,9 +63,13 @@ def _report_lines(report: dict[str, Any]) -> Iterator[str]:
         for problem in report["problems"]:
             yield "  " + ": ".join(filter(None, (problem["where"], problem["detail"])))
         return
-    yield f"OK: {console.count(report['size'], 'event')} of {report['origin']}."
-    replay = f"a replay of {console.count(report['projected'], 'event')}"
-    if target.is_remote():
+    start, kind = report["from"], "new event" if report["from"] else "event"
+    yield f"OK: {console.count(report['size'] - start, kind)} of {report['origin']}."
+    replay = f"a replay of {console.count(report['projected'] or 0, 'event')}"
+    if start:
+        yield f"  They extend the {start:,} that were checked before, and are as they must be."
+        yield f"  Not read: {'; '.join(report['notRead'])}. A full check reads those."
+    elif target.is_remote():
         yield "  Signatures, roles, the tree, the latest checkpoint and blobs are as they must be."
         yield f"  The run states, ranks and records that it serves equal {replay}."
     else:

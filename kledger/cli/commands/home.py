@@ -78,16 +78,15 @@ def rebuild() -> None:
 def migrate(create: bool, origin: str | None) -> None:
     """Bring the database and the projections up to this release. Stop the service first."""
     from ledger.db import migrations
-    from ledger.db.database import Lock
     from ledger.runtime.ledger import Ledger
 
     target.require_local("migrate")
     create_if_absent(create, origin)
     with Ledger(Settings.from_environment()) as ledger:
         before = ledger.existing_revision()
-        with ledger.database.writing(Lock.LOG) as connection:
-            migrations.upgrade(connection)
+        migrations.migrate(ledger.database)
         target.catch_up(ledger)
+        ledger.database.shrink()
     change = "already" if before == migrations.HEAD else f"now, and had {before}"
     console.result(
         {"from": before, "schema": migrations.HEAD},

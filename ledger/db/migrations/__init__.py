@@ -4,9 +4,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from ledger.db.database import Database, Lock
 from ledger.errors import Unavailable
 
-HEAD = "0002"
+HEAD = "0003"
 
 
 def stored_revision(connection: sa.Connection) -> str | None:
@@ -36,6 +37,15 @@ def upgrade(connection: sa.Connection) -> None:
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     config.attributes["connection"] = connection
     command.upgrade(config, "head")
+
+
+def migrate(database: Database) -> None:
+    """Upgrade an existing schema in one transaction, so that a kill leaves it as it was."""
+    with database.reading() as connection:
+        if stored_revision(connection) in (None, HEAD):
+            return
+    with database.writing(Lock.LOG, patient=True) as connection:
+        upgrade(connection)
 
 
 def _refuse_newer(revision: str) -> None:

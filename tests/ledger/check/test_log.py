@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from keys import dsse
 from keys.ed25519 import PrivateKey
-from ledger.check.log import LogCheck
+from ledger.check.log import audit_log
 from ledger.encoding.canonical import digest_bytes
 from ledger.errors import CheckFailed, Unavailable
 from ledger.events.budget import BudgetSet
@@ -28,7 +28,7 @@ from tests.support.tampering import change_cell, forge, log_signer, signed_by, u
 
 def audit(world, start=0):
     with world.ledger.database.reading() as connection:
-        LogCheck(LogView(connection, LogCache()), start).run()
+        audit_log(LogView(connection, LogCache()), start)
 
 
 def forge_budget(world, by=None, **overrides):
@@ -49,8 +49,7 @@ def seal_with(monkeypatch, key, edit=lambda payload: payload):
 def test_an_entry_that_the_log_key_did_not_sign(world, monkeypatch, start, breaks_a_rule):
     seal_with(monkeypatch, PrivateKey.generate())
     index = forge_budget(world, world.member() if breaks_a_rule else None)
-    cause = "budget.set takes" if breaks_a_rule and not start else "The entry is not signed"
-    assert f"event {index}: {cause}" in refusal(audit, world, start)
+    assert f"event {index}: The entry is not signed" in refusal(audit, world, start)
 
 
 def test_a_tail_is_audited_across_a_change_of_log_key(world, monkeypatch):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from keys.ed25519 import PrivateKey
 from kledger.client.signing import named_text
-from ledger.check.log import LogCheck
+from ledger.check.log import audit_log
 from ledger.errors import CheckFailed
 from ledger.events.corrections import RunRetracted
 from ledger.events.erasure import BlobsErased
@@ -167,7 +167,7 @@ def test_an_erasure_of_what_an_ingestion_needs_fails_the_audit_of_a_tail_too(wor
     index = forge(world, body, fingerprint(world.operator), statement, [REASON_TEXT])
     fails(world, index, "cannot be erased")
     with world.log.view() as view, pytest.raises(CheckFailed, match="cannot be erased"):
-        LogCheck(view, index).run()
+        audit_log(view, index)
 
 
 def test_an_event_that_skips_part_of_its_stream(world):

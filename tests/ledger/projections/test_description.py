@@ -15,4 +15,4 @@ def test_a_group_of_runs_equals_each_alone(world):
         for digest, one in zip(digests, together, strict=True):
             assert [one] == list(describe_runs(view.at(view.size), [digest]))
             assert one.run == read_run(view.at(view.size), digest)
-    assert {one.summary.workload.name is None for one in together} == {True, False}
+    assert {one.names.get("workload") is None for one in together} == {True, False}

@@ -104,7 +104,7 @@ def test_projections_of_another_version_are_rebuilt(any_world, monkeypatch):
 def test_dropped_projections_come_back(any_world):
     (run,) = any_world.ingest()
     with any_world.ledger.database.engine.begin() as connection:
-        tables.states.drop(connection)
+        tables.sort_keys.drop(connection)
     assert any_world.operator.run(run)["rank"] == 1
 
 
