@@ -1,8 +1,5 @@
 """The application factory."""
 
-from collections.abc import Callable
-from typing import Any
-
 from flask import Flask
 
 from api import problems, routes
@@ -16,12 +13,6 @@ from ledger.settings import Settings
 MAX_BODY_BYTES = 128 * 1024  # routes that take files allow more
 
 
-class _App(Flask):
-    def ensure_sync(self, func: Callable[..., Any]) -> Callable[..., Any]:
-        """No view or hook is async, and asking each one costs every request."""
-        return func
-
-
 def create_app(ledger: Ledger | None = None, *, embedded: bool = False) -> Flask:
     """Serve `ledger`, by default the one that the environment names.
 
@@ -29,7 +20,7 @@ def create_app(ledger: Ledger | None = None, *, embedded: bool = False) -> Flask
     have no quotas, and project for themselves instead of waking a worker.
     """
     ledger = ledger or Ledger.open(Settings.from_environment())
-    app = _App(__name__, static_folder=None)
+    app = Flask(__name__, static_folder=None)
     if not embedded:
         from api.middleware import install as serving  # slow to import
 

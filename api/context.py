@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from functools import cached_property
 
-from flask import current_app, request
+from flask import Response, abort, current_app, g, request
 
+from api.middleware import etags
 from api.middleware.limits import ExportLimiter, Limit, ProofLimiter, ReadLock
 from ledger.commands.quotas import Quotas
 from ledger.commands.submit import Authenticator
@@ -16,7 +17,7 @@ from ledger.manifests.references import whole_digest
 from ledger.projections.projector import catch_up
 from ledger.queries.paging import Json
 from ledger.queries.resolve import resolve_run
-from ledger.runtime.ledger import Ledger
+from ledger.runtime.ledger import Ledger, Position
 
 
 @dataclass
@@ -24,13 +25,16 @@ class Service:
     ledger: Ledger
     embedded: bool
     proof_limiter: ProofLimiter
-    projected_size: int = 0  # as last seen
 
     def __post_init__(self) -> None:
         reads, waiting = self.ledger.settings.max_requests, "Too many reads are waiting."
         self.awaiting_events = Limit(reads // 16 + 1, waiting)
         self.awaiting_projection = Limit(reads * 3 // 4 + 1, waiting, 1)
         self.exports = ExportLimiter()
+
+    def waiting(self, is_logged: bool) -> AbstractContextManager[None]:
+        """Anyone can name a size that never comes, so such reads must not take every thread."""
+        return (self.awaiting_projection if is_logged else self.awaiting_events).slot()
 
     @cached_property
     def authenticator(self) -> Authenticator:
@@ -57,20 +61,22 @@ def service() -> Service:
 @contextmanager
 def projected(min_size: int = 0, *, snapshot: bool = True) -> Iterator[LogView]:
     """For reads that need projections. It may lag the log, but never `min_size`."""
-    service().after_write()
-    if min_size > service().projected_size:
-        _await_projection(min_size)
-    with service().ledger.projected(min_size, snapshot=snapshot) as view:
+    own = service()
+    own.after_write()
+    with own.ledger.projected(min_size, snapshot=snapshot, waiting=own.waiting) as view:
+        if g.pop("cacheable", False):  # the first view's position, so no reply is older than it
+            _note_position(view.position)
         yield view
 
 
-def _await_projection(min_size: int) -> None:
-    """Anyone can name a size that never comes, so such reads must not take every thread."""
-    own = service()
-    with own.ledger.log.view(snapshot=False) as view:
-        limit = own.awaiting_projection if min_size <= view.size else own.awaiting_events
-    with limit.slot(), own.ledger.projected(min_size, snapshot=False) as view:
-        own.projected_size = view.size
+def _note_position(position: Position) -> None:
+    environ = request.environ
+    environ[etags.POSITION] = position
+    # A wildcard is answered only once the route has found what was asked for.
+    if "HTTP_IF_NONE_MATCH" in environ and etags.holds(
+        environ, etags.of_position(environ, position), wildcard=False
+    ):
+        abort(Response(status=304))
 
 
 def about_run(reference: str, min_size: int, read: Callable[[LogView, str], Json]) -> Json:

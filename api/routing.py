@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
-from flask import Response, request
+from flask import Response, g, request
 from marshmallow import Schema, ValidationError, fields
 
 from api.context import service
@@ -31,6 +31,7 @@ class Endpoint:
     query: Schema | None
     body: Content | None
     replies: Mapping[int, Content] = field(default_factory=dict)
+    cacheable: bool = False
 
     @property
     def name(self) -> str:
@@ -59,6 +60,7 @@ class Endpoint:
     def serve(self, **path: Any) -> Response:
         _refuse_nul([request.path])
         query = self._query()
+        g.cacheable = self.cacheable
         # Writers must wait together, to share a commit.
         with service().turn() if self.method == "GET" else nullcontext():
             result = self.view(**path, **query)
@@ -68,9 +70,14 @@ class Endpoint:
 ENDPOINTS: list[Endpoint] = []
 
 
-def get(rule: str, reply: Content, query: type[Schema] | None = None) -> Callable[[View], View]:
-    """The view takes the path's and the query's fields as keywords."""
-    return _declare("GET", rule, query, None, {200: reply})
+def get(
+    rule: str, reply: Content, query: type[Schema] | None = None, *, cacheable: bool = False
+) -> Callable[[View], View]:
+    """The view takes the path's and the query's fields as keywords.
+
+    A `cacheable` reply depends on its address and on `projected` alone: no clock, host or runner.
+    """
+    return _declare("GET", rule, query, None, {200: reply}, cacheable)
 
 
 def post(
@@ -113,9 +120,11 @@ def _declare(
     query: type[Schema] | None,
     body: Content | None,
     replies: Mapping[int, Content],
+    cacheable: bool = False,
 ) -> Callable[[View], View]:
     def register(view: View) -> View:
-        ENDPOINTS.append(Endpoint(method, rule, view, query() if query else None, body, replies))
+        schema = query() if query else None
+        ENDPOINTS.append(Endpoint(method, rule, view, schema, body, replies, cacheable))
         return view
 
     return register

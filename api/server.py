@@ -1,6 +1,7 @@
 """Runs the application under gunicorn: `python -m api.server ADDRESS PROCESSES`."""
 
 import atexit
+import gc
 import logging
 import os
 import shutil
@@ -56,6 +57,8 @@ def main(address: str, processes: str) -> None:
         log_as_json("error")
         _logger.error("%s", error)
         sys.exit(1)
+    gc.freeze()  # or each full collection would walk all that was imported
+    gc.set_threshold(10_000)
     threads = threads_for(Settings.from_environment().max_requests)
     Server(
         app,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks import release
 from benchmarks.workbench import Workbench
 
 USUAL = (
@@ -31,7 +32,13 @@ LONG = ("strangers", "searches", "million", "faults")
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice([*USUAL, *LONG]))
 @click.option("--rounds", default=5, show_default=True, help="Of each side of a comparison.")
-def main(names: tuple[str, ...], rounds: int) -> None:
+@click.option(
+    "--release/--no-release",
+    "beside_release",
+    default=True,
+    help="Also measure the first release, where it has the same benchmark.",
+)
+def main(names: tuple[str, ...], rounds: int, beside_release: bool) -> None:
     """Run the named benchmarks, or all but the four long ones."""
     for name in [name for name in os.environ if name.startswith("KLEDGER_")]:
         del os.environ[name]
@@ -45,6 +52,8 @@ def main(names: tuple[str, ...], rounds: int) -> None:
         for name in names or USUAL:
             print(f"\n{name} (load average {os.getloadavg()[0]:.1f})", flush=True)
             importlib.import_module(f"benchmarks.{name}").run(bench)
+            if beside_release and name in release.COMPARED:
+                release.run_beside(bench, name)
 
 
 main()

@@ -7,7 +7,8 @@ import zstandard
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from benchmarks.measuring import compare, figure, kledger, report, run_command, seconds
-from benchmarks.workbench import Workbench, open_ledger, run_digests
+from benchmarks.workbench import Workbench, open_ledger, register_keys, run_digests
+from ledger.projections.projector import catch_up
 
 
 def run(bench: Workbench) -> None:
@@ -32,6 +33,22 @@ def run(bench: Workbench) -> None:
         "check",
         lambda: kledger(home, "check").seconds,
         lambda: seconds(lambda: list(map(public.verify, signatures, manifests))),
+        bench.rounds,
+        "s",
+    )
+
+    growing = bench.copy_of_full_home()
+
+    def check_new() -> float:
+        with open_ledger(growing) as ledger:
+            register_keys(ledger, 100)
+            catch_up(ledger.log)
+        return kledger(growing, "check", "--incremental").seconds
+
+    compare(
+        "check 100 new events, against all",
+        check_new,
+        lambda: kledger(growing, "check").seconds,
         bench.rounds,
         "s",
     )

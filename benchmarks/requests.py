@@ -5,6 +5,8 @@ from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 
+import httpx
+
 from benchmarks.measuring import compare, kledger, report, run_command, spread
 from benchmarks.serving import load, served, settle
 from benchmarks.workbench import (
@@ -32,7 +34,7 @@ def run(bench: Workbench) -> None:
 def _measure(bench: Workbench, database: str, environment: dict[str, str]) -> None:
     home, url = environment["KLEDGER_HOME"], environment.get("KLEDGER_DATABASE_URL", "")
     with open_ledger(Path(home), url) as ledger:
-        runs, keys = run_digests(ledger), register_keys(ledger, 2000)
+        runs, keys = run_digests(ledger, 10_000), register_keys(ledger, 2000)
     signers, subjects, notes, p99s = cycle(keys), cycle(runs), count(), []
 
     def posts(number: int) -> list[tuple[str, str]]:
@@ -53,11 +55,29 @@ def _measure(bench: Workbench, database: str, environment: dict[str, str]) -> No
             p99s.append(measured.p99_ms)
             return measured.rate
 
-        # Each request is for another run, so no cache could answer.
+        def first_reads(paths: list[str]) -> float:
+            run, body = posts(1)[0]  # a new event empties the cache
+            httpx.post(f"{address}/api/v1/runs/{run}/attestations", content=body).raise_for_status()
+            settle(address)
+            measured = load(address, paths, bench.folder)
+            if measured.requests > len(paths):
+                raise AssertionError("Some runs were read twice.")
+            return measured.rate
+
+        def repeated_reads(paths: list[str]) -> float:
+            settle(address)
+            with httpx.Client(base_url=address) as client:
+                for path in paths:
+                    client.get(path).raise_for_status()
+            return load(address, paths, bench.folder).rate
+
         for name, suffix in (("run state", ""), ("trail", "/trail")):
-            reads = partial(rate, [f"/api/v1/runs/{run}{suffix}" for run in runs])
-            bare = partial(rate, ["/bare/"])
-            compare(f"{name}, {database}", reads, bare, bench.rounds, "a second")
+            paths, bare = [f"/api/v1/runs/{run}{suffix}" for run in runs], partial(rate, ["/bare/"])
+            for kind, reads in (
+                ("first read", partial(first_reads, paths)),
+                ("read before", partial(repeated_reads, paths[:500])),
+            ):
+                compare(f"{name}, {kind}, {database}", reads, bare, bench.rounds, "a second")
         bare = partial(rate, [f"/bare/ {posts(1)[0][1]}"])
         compare(f"attestations, {database}", attest, bare, bench.rounds, "a second")
         report("their p99", f"{spread(p99s)} ms")

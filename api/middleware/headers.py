@@ -1,8 +1,8 @@
 """Headers that every reply gets: an ETag for caches, and CORS headers."""
 
-from hashlib import sha256
-
 from flask import Flask, Response, request
+
+from api.middleware import etags
 
 # There are no cookies or tokens for another site to borrow, so every origin may ask.
 _ALWAYS = (
@@ -28,16 +28,13 @@ def _finish(response: Response) -> Response:
     method = environ["REQUEST_METHOD"]
     if method == "OPTIONS":
         headers.extend(_PREFLIGHT)
-    elif method in ("GET", "HEAD") and response.status_code == 200:
+    elif method in ("GET", "HEAD") and response.status_code in (200, 304):
         tag = headers.get("ETag")  # a route that streams must set its own
-        if tag is None and response.is_sequence:
-            headers.add("ETag", tag := f'"{sha256(response.get_data()).hexdigest()[:32]}"')
+        if tag is None and etags.POSITION in environ:
+            headers.add("ETag", tag := etags.of_position(environ, environ[etags.POSITION]))
+        elif tag is None and response.is_sequence:
+            headers.add("ETag", tag := etags.of_content(response.get_data()))
         headers.setdefault("Cache-Control", "no-cache")
-        if tag and "HTTP_IF_NONE_MATCH" in environ and _is_held(tag):
+        if tag and etags.holds(environ, tag):
             response.status_code = 304  # Werkzeug then sends no body
     return response
-
-
-def _is_held(tag: str) -> bool:
-    """A weak comparison, since a proxy that compresses a reply weakens its tag."""
-    return request.if_none_match.contains_weak(tag.removeprefix("W/").strip('"'))

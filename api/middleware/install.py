@@ -8,6 +8,7 @@ from flask import Flask
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from api.middleware import limits, metrics, request_log
+from api.middleware.reply_cache import ReplyCache
 from ledger.errors import Unavailable
 from ledger.runtime.broker import TaskNotifier
 from ledger.runtime.json_logging import log_as_json
@@ -29,8 +30,9 @@ def install(app: Flask, ledger: Ledger) -> None:
     ledger.log.record_duration = metrics.APPEND_SECONDS.observe
     ledger.database.close()  # a server may fork now, and must not share connections
     request_log.install(app)
-    limits.install(app, settings.max_requests)
-    app.wsgi_app = behind_proxies(app.wsgi_app, settings)  # type: ignore[method-assign,assignment]
+    cached = ReplyCache(app.wsgi_app, ledger, limits.install(app, settings.max_requests))
+    served = behind_proxies(request_log.logged(cached), settings)
+    app.wsgi_app = served  # type: ignore[method-assign,assignment]
 
 
 def behind_proxies(app: WSGIApplication, settings: Settings) -> WSGIApplication:

@@ -22,16 +22,16 @@ class Limit:
         self._slots = threading.BoundedSemaphore(size)
         self._message, self._wait_seconds = message, wait_seconds
 
-    def acquire(self) -> None:
-        if not self._slots.acquire(timeout=self._wait_seconds):
+    def acquire(self, *, wait: bool = True) -> None:
+        if not self._slots.acquire(timeout=self._wait_seconds if wait else 0):
             raise Unavailable(f"{self._message} Try again.", code="overloaded")
 
     def release(self) -> None:
         self._slots.release()
 
     @contextmanager
-    def slot(self) -> Iterator[None]:
-        self.acquire()
+    def slot(self, *, wait: bool = True) -> Iterator[None]:
+        self.acquire(wait=wait)
         try:
             yield
         finally:
@@ -77,8 +77,8 @@ def threads_for(limit: int) -> int:
     return 2 * limit + _SPARE_THREADS
 
 
-def install(app: Flask, limit: int) -> None:
-    """Writes have a limit of their own, so that reads go on while the log's lock is held."""
+def install(app: Flask, limit: int) -> Limit:
+    """Returns the limit on reads. Writes have their own, so reads go on while the log is locked."""
     reads = Limit(limit, "The service is overloaded.", READ_WAIT_SECONDS)
     writes = Limit(limit, "The service is overloaded.")
 
@@ -93,6 +93,8 @@ def install(app: Flask, limit: int) -> None:
     def release(_error: BaseException | None) -> None:
         if taken := g.pop("limit", None):
             taken.release()
+
+    return reads
 
 
 _SHORT_SECONDS = 0.05

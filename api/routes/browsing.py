@@ -17,14 +17,14 @@ from ledger.queries.resolve import resolve_run, size_at
 from ledger.runs.citation import cite
 
 
-@get(f"{API}/overview", schemas.Overview, ReadQuery)
+@get(f"{API}/overview", schemas.Overview, ReadQuery, cacheable=True)
 def show_overview(min_size: int) -> Json:
     """How many runs there are, by level, source and hardware."""
     with projected(min_size) as view:
         return overview.overview(view)
 
 
-@get(f"{API}/runs/<path:run>/details", schemas.RunDetails, RunQuery)
+@get(f"{API}/runs/<path:run>/details", schemas.RunDetails, RunQuery, cacheable=True)
 def show_details(run: str, min_size: int, at: str | None = None) -> Json:
     """A run's operation, workload and implementation manifests, and its artifacts."""
     with projected(min_size) as view:
@@ -32,7 +32,7 @@ def show_details(run: str, min_size: int, at: str | None = None) -> Json:
         return details.run_details(view.at(size_at(view, at)) if at else view, digest)
 
 
-@get(f"{API}/runs/<path:run>/kits", schemas.KitPage, ReadQuery)
+@get(f"{API}/runs/<path:run>/kits", schemas.KitPage, ReadQuery, cacheable=True)
 def list_kits(run: str, min_size: int) -> Json:
     """The kits that a run was given, and who approved or rejected each."""
     with projected(min_size) as view:
@@ -50,7 +50,7 @@ def show_citation(run: str, min_size: int, at: str | None = None) -> Json:
         return citation_of(view, states.past_state(view.at(size_at(view, at)), digest))
 
 
-@get(f"{API}/runs/<path:run>/changes", schemas.Changes, schemas.ChangesQuery)
+@get(f"{API}/runs/<path:run>/changes", schemas.Changes, schemas.ChangesQuery, cacheable=True)
 def show_changes(run: str, min_size: int, since: str) -> Json:
     """How a run's state has changed since it was cited."""
     with projected(min_size) as view:
@@ -59,28 +59,28 @@ def show_changes(run: str, min_size: int, since: str) -> Json:
         return comparison.changes_between(view, then, states.run_state(view, digest))
 
 
-@get(f"{API}/compare", schemas.Comparison, schemas.ComparisonQuery)
+@get(f"{API}/compare", schemas.Comparison, schemas.ComparisonQuery, cacheable=True)
 def compare_runs(min_size: int, run: list[str]) -> Json:
     """Two to eight runs side by side, with whatever makes them incomparable."""
     with projected(min_size) as view:
         return comparison.compare_runs(view, run)
 
 
-@get(f"{API}/news", schemas.News, schemas.NewsQuery)
+@get(f"{API}/news", schemas.News, schemas.NewsQuery, cacheable=True)
 def list_news(min_size: int, kind: str | None = None, **subject: str) -> Json:
     """The latest records, verdicts and corrections, of all runs or of one subject."""
     with projected(min_size) as view:
         return news.latest_news(view, kind, **subject)
 
 
-@get(f"{API}/serving-runs", schemas.ServingPage, schemas.ServingQuery)
+@get(f"{API}/serving-runs", schemas.ServingPage, schemas.ServingQuery, cacheable=True)
 def list_serving_runs(min_size: int, cursor: str | None, limit: int, q: str | None = None) -> Json:
     """Whole-model serving runs, the latest to be ingested first."""
     with projected(min_size) as view:
         return serving.list_serving_runs(view, q, cursor, limit)
 
 
-@get(f"{API}/serving-runs/<digest>", schemas.ServingRun, ReadQuery)
+@get(f"{API}/serving-runs/<digest>", schemas.ServingRun, ReadQuery, cacheable=True)
 def show_serving_run(digest: str, min_size: int) -> Json:
     """A serving run, with the manifests that it names."""
     with projected(min_size) as view:

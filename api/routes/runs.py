@@ -15,7 +15,7 @@ from ledger.queries.paging import Json
 from ledger.queries.resolve import resolve_run, size_at
 
 
-@get(f"{API}/runs", lists.RunPage, lists.RunListQuery)
+@get(f"{API}/runs", lists.RunPage, lists.RunListQuery, cacheable=True)
 def list_runs(
     min_size: int, cursor: str | None, limit: int, sort: str = "newest", **wanted: str
 ) -> Json:
@@ -24,7 +24,7 @@ def list_runs(
         return runs.list_runs(view, RunFilter(**wanted), cursor, limit, sort)
 
 
-@get(f"{API}/search", lists.GroupPage, lists.SearchQuery)
+@get(f"{API}/search", lists.GroupPage, lists.SearchQuery, cacheable=True)
 def search_runs(
     min_size: int, cursor: str | None, limit: int, sort: str = "relevance", **wanted: str
 ) -> Json:
@@ -33,7 +33,7 @@ def search_runs(
         return runs.group_runs(view, RunFilter(**wanted), cursor, limit, sort)
 
 
-@get(f"{API}/runs/<path:run>", schemas.RunState, schemas.RunQuery)
+@get(f"{API}/runs/<path:run>", schemas.RunState, schemas.RunQuery, cacheable=True)
 def show_run(run: str, min_size: int, at: str | None = None) -> Json:
     """A run's state, now or in the past."""
     if at is None:
@@ -43,7 +43,7 @@ def show_run(run: str, min_size: int, at: str | None = None) -> Json:
         return states.past_state(view.at(size_at(view, at)), digest)
 
 
-@get(f"{API}/runs/<path:run>/trail", Trail, TrailQuery)
+@get(f"{API}/runs/<path:run>/trail", Trail, TrailQuery, cacheable=True)
 def show_trail(
     run: str, min_size: int, cursor: str | None, limit: int, at: str | None = None
 ) -> Json:
@@ -55,7 +55,7 @@ def show_trail(
     return about_run(run, min_size, read)
 
 
-@get(f"{API}/runs/<path:run>/attestations", schemas.NotePage, PageQuery)
+@get(f"{API}/runs/<path:run>/attestations", schemas.NotePage, PageQuery, cacheable=True)
 def list_notes(run: str, min_size: int, cursor: str | None, limit: int) -> Json:
     """A run's attestations and reports, newest first, withdrawn and hidden ones too."""
     with projected(min_size) as view:
@@ -74,21 +74,21 @@ def preview_correction(run: str, min_size: int, correction: str, by: str | None 
         return {"ranks": ranks, "dryRun": True}
 
 
-@get(f"{API}/cohorts/<comparison_key>", lists.Cohort, PageQuery)
+@get(f"{API}/cohorts/<comparison_key>", lists.Cohort, PageQuery, cacheable=True)
 def show_cohort(comparison_key: str, min_size: int, cursor: str | None, limit: int) -> Json:
     """A cohort's ranking: best first, then the runs that do not rank."""
     with projected(min_size) as view:
         return cohorts.cohort_ranking(view, comparison_key, cursor, limit)
 
 
-@get(f"{API}/records", lists.RecordPage, lists.RecordsQuery)
+@get(f"{API}/records", lists.RecordPage, lists.RecordsQuery, cacheable=True)
 def list_records(min_size: int, cursor: str | None, limit: int, cohort: str | None = None) -> Json:
     """The history of records, latest first."""
     with projected(min_size) as view:
         return cohorts.list_records(view, cohort, cursor, limit)
 
 
-@get(f"{API}/findings", lists.FindingPage, lists.RunFilterQuery)
+@get(f"{API}/findings", lists.FindingPage, lists.RunFilterQuery, cacheable=True)
 def sum_findings(min_size: int, **wanted: str) -> Json:
     """How many runs have each finding."""
     with projected(min_size) as view:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.encoding.structs import Index
-from ledger.encoding.zstd import decompress, zstd
+from ledger.encoding.zstd import ZstdError, compress, decompress
 from ledger.errors import CheckFailed, Refused
 
 _NAME = b"kernel-ledger backup "
@@ -42,7 +42,7 @@ def write_records(file: BinaryIO, records: Iterable[Frame]) -> None:
     link = b""
     file.write(_FIRST_LINE)
     for record in records:
-        link = _write_frame(file, zstd.compress(msgspec.msgpack.encode(record), 1), link)
+        link = _write_frame(file, compress(msgspec.msgpack.encode(record)), link)
     _write_frame(file, b"", link)
 
 
@@ -87,7 +87,7 @@ def _records(file: BinaryIO) -> Iterator[Frame]:
 def _decoded(content: bytes) -> Frame:
     try:
         record: Frame = _decoder.decode(decompress(content, _MAX_FRAME_BYTES))
-    except (zstd.ZstdError, ValueError) as error:
+    except (ZstdError, ValueError) as error:
         raise _damaged(f"a frame cannot be read ({error})") from None
     return record
 

@@ -87,7 +87,9 @@ def scratch_database() -> Iterator[sa.Connection]:
 
 
 def projected_rows(connection: sa.Connection, table: sa.Table) -> Iterator[tuple[Any, ...]]:
-    query = sa.select(table).order_by(*table.primary_key).execution_options(yield_per=1000)
+    """Without the cursor's checksum, which is salted, and is checked whenever it is read."""
+    columns = (column for column in table.columns if column is not tables.cursor.c.checksum)
+    query = sa.select(*columns).order_by(*table.primary_key).execution_options(yield_per=1000)
     with connection.execute(query) as rows:
         yield from map(tuple, rows)
 
@@ -119,7 +121,7 @@ def _index_problems(stored: sa.Connection, replay: sa.Connection) -> list[Proble
 def _difference(table: sa.Table, stored: sa.Connection, replay: sa.Connection) -> Problem | None:
     for found, right in zip_longest(projected_rows(stored, table), projected_rows(replay, table)):
         if found != right:
-            row = dict(zip(table.columns.keys(), right or found, strict=True))
+            row = dict(zip(table.columns.keys(), right or found, strict=False))
             key = ", ".join(f"{column.name} {row[column.name]}" for column in table.primary_key)
             return Problem(f"table {table.name}, at {key}", f"It differs from a replay. {_REMEDY}")
     return None

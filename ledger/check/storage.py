@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import methodcaller
 
 import sqlalchemy as sa
 
@@ -22,7 +23,7 @@ def tolerant_text(connection: sa.Connection) -> Iterator[None]:
     if not isinstance(driver, sqlite3.Connection):
         yield
         return
-    driver.text_factory = lambda data: data.decode(errors="replace")
+    driver.text_factory = methodcaller("decode", "utf-8", "replace")
     try:
         yield
     finally:

@@ -7,7 +7,7 @@ a zstd frame. An envelope that would not come back exactly is stored as it is.
 import zlib
 from binascii import a2b_base64, b2a_base64
 
-from ledger.encoding.zstd import compress, decompress, zstd
+from ledger.encoding.zstd import ZstdError, compress, decompress
 from ledger.errors import CheckFailed
 from ledger.events import AnyEvent
 from ledger.events.entries import (
@@ -24,7 +24,7 @@ _FINGERPRINT = b"SHA256:"
 
 # Stored entries need these very bytes: another dictionary takes another tag. It holds the names in
 # events, and is not trained, so it can hold nobody's text.
-_DICTIONARY = zstd.ZstdDict(
+_DICTIONARY = (
     b'"type":"run.attested","signature":"==","statement":"sha256:","streams":{"notes:sha256:'
     b'"body":{"observedNs":,"run":"sha256:","type":"reproduced"},"artifacts":["sha256:"],"kit":{'
     b'"facts":{"correctness":"sha256:","of":"workload","operation":"sha256:"},'
@@ -37,8 +37,7 @@ _DICTIONARY = zstd.ZstdDict(
     b'"sourceNative":true,"status":"passed","workload":"sha256:"},"kind":"BenchmarkRun",'
     b'"source":{"externalId":"submission/","name":"gpumode-kernelbot","publishedAt":"2026-",'
     b'"upstreamId":""}}},"index":,"streams":{"manifest:sha256:":null},"time":"2026-",'
-    b'"type":"manifest.recorded","v":1}',
-    is_raw=True,
+    b'"type":"manifest.recorded","v":1}'
 )
 
 
@@ -79,7 +78,7 @@ def _payload(stored: bytes) -> bytes:
         raise _damaged("it fails its checksum")
     try:
         return decompress(stored[_FRAME], MAX_PAYLOAD_BYTES, _DICTIONARY)
-    except zstd.ZstdError as error:
+    except ZstdError as error:
         raise _damaged(str(error)) from None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 from ledger.encoding.canonical import digest_bytes
-from ledger.encoding.zstd import compress, decompress, zstd
+from ledger.encoding.zstd import ZstdError, compress, decompress
 from ledger.errors import CheckFailed
 
 PART_BYTES = 1 << 20
@@ -54,7 +54,7 @@ def _verified(digest: str, parts: Iterable[bytes]) -> Iterator[bytes]:
             raise damaged(digest, "a part fails its checksum")
         try:
             data = decompress(part[4:], PART_BYTES)
-        except zstd.ZstdError as error:
+        except ZstdError as error:
             raise damaged(digest, str(error)) from None
         hasher.update(data)
         yield data

@@ -1,42 +1,36 @@
-"""Zstandard, which the standard library has from Python 3.14."""
+"""The small Zstandard frames that the database holds."""
 
-import sys
 import threading
+from functools import cache
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+import zstandard
+from zstandard import ZstdError
 
-__all__ = ["compress", "decompress", "zstd"]
+__all__ = ["ZstdError", "compress", "decompress"]
 
 
-class _Compressors(threading.local):
-    """Making one costs more than a small frame does."""
+class _Contexts(threading.local):
+    """By dictionary. Making one costs five frames, and the standard library cannot reuse one."""
 
     def __init__(self) -> None:
-        self.by_dictionary: dict[zstd.ZstdDict | None, zstd.ZstdCompressor] = {}
+        self.compressor = cache(lambda raw: zstandard.ZstdCompressor(1, dict_data=_loaded(raw)))
+        self.decompressor = cache(lambda raw: zstandard.ZstdDecompressor(dict_data=_loaded(raw)))
 
 
-_compressors = _Compressors()
+_contexts = _Contexts()
 
 
-def compress(data: bytes, dictionary: zstd.ZstdDict | None = None) -> bytes:
+def compress(data: bytes, dictionary: bytes = b"") -> bytes:
     """One frame that states its size. Level 1 packs a manifest within 1% of level 3."""
-    own = _compressors.by_dictionary
-    if dictionary not in own:
-        digested = dictionary.as_digested_dict if dictionary else None
-        own[dictionary] = zstd.ZstdCompressor(level=1, zstd_dict=digested)
-    return own[dictionary].compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+    return _contexts.compressor(dictionary).compress(data)
 
 
-def decompress(frame: bytes, limit: int, dictionary: zstd.ZstdDict | None = None) -> bytes:
-    """One frame, which must state a size within `limit`. Raises `zstd.ZstdError`."""
-    size = zstd.get_frame_info(frame).decompressed_size
-    if size is None or size > limit:
-        raise zstd.ZstdError("a frame has an impossible size")
-    decompressor = zstd.ZstdDecompressor(dictionary)
-    data = decompressor.decompress(frame, size + 1)
-    if not decompressor.eof:
-        raise zstd.ZstdError("a frame is cut short")
-    return data
+def decompress(frame: bytes, limit: int, dictionary: bytes = b"") -> bytes:
+    """One frame, which must state a size within `limit`. Raises `ZstdError`."""
+    if not 0 <= zstandard.frame_content_size(frame) <= limit:
+        raise ZstdError("a frame has an impossible size")
+    return _contexts.decompressor(dictionary).decompress(frame)
+
+
+def _loaded(raw: bytes) -> zstandard.ZstdCompressionDict | None:
+    return zstandard.ZstdCompressionDict(raw, zstandard.DICT_TYPE_RAWCONTENT) if raw else None

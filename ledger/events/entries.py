@@ -146,10 +146,12 @@ def signed_payload(entry: bytes, log_key: PublicKey) -> bytes:
 
 def _is_sealed(entry: bytes, payload: bytes, log_key: PublicKey) -> bool:
     """Without parsing the entry. Where this says no, `signed_payload` finds out why."""
-    parts = split_entry(entry)
-    if parts is None or parts[:2] != (payload, log_key.fingerprint.encode()):
+    try:
+        signature = a2b_base64(entry[_SIGNATURE])
+    except ValueError:
         return False
-    return log_key.verify(parts[2], dsse.pae(PAYLOAD_TYPE, payload))
+    is_exact = entry == join_entry(payload, log_key.fingerprint.encode(), signature)
+    return is_exact and log_key.verify(signature, dsse.pae(PAYLOAD_TYPE, payload))
 
 
 def _malformed(error: Exception) -> CheckFailed:

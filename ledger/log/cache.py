@@ -13,6 +13,14 @@ from ledger.events.ingestion import IngestionAccepted
 from ledger.log.tables import checkpoints, event_keys, events
 
 _LATEST_CHECKPOINT = sa.select(checkpoints).order_by(checkpoints.c.size.desc()).limit(1)
+LATEST_NOTE = _LATEST_CHECKPOINT.with_only_columns(checkpoints.c.note)
+# As a range, since for an equality PostgreSQL's prepared plan walks back through every event.
+_LAST_ERASURE = (
+    sa.select(events.c.idx)
+    .where(events.c.type >= BlobsErased.TYPE, events.c.type <= BlobsErased.TYPE)
+    .order_by(events.c.type.desc(), events.c.idx.desc())
+    .limit(1)
+)
 
 
 class Tip(NamedTuple):
@@ -26,13 +34,12 @@ class Tip(NamedTuple):
 
 def tip_query(*beside: sa.ColumnElement[Any]) -> Query:
     """For `LogCache.read_tip`. Further columns ride along, which saves them a round trip."""
-    last = sa.select(sa.func.max(events.c.idx))
     parts: list[sa.Select[Any]] = [
-        last,
+        sa.select(sa.func.max(events.c.idx)),
         sa.select(sa.func.max(event_keys.c.idx)).where(event_keys.c.key == streams.AUTHORITY),
-        last.where(events.c.type == BlobsErased.TYPE),
+        _LAST_ERASURE,
         _LATEST_CHECKPOINT.with_only_columns(checkpoints.c.size),
-        _LATEST_CHECKPOINT.with_only_columns(checkpoints.c.note),
+        LATEST_NOTE,
         sa.select(checkpoints.c.note).where(checkpoints.c.size == sa.bindparam("seen")),
     ]
     return Query(sa.select(*(part.scalar_subquery() for part in parts), *beside))
@@ -54,6 +61,7 @@ class LogCache:
         self.ingestions: dict[int, AnyEvent] = {}  # each is named by very many events
         self.inventory: tuple[IngestionAccepted | None, bytes] = None, b""
         self.display_cache: tuple[object, dict[object, Any]] = None, {}
+        self.prefix_cache: tuple[object, dict[str, Any]] = None, {}
 
     def read_tip(self, connection: sa.Connection, query: Query = _TIP) -> tuple[Tip, list[Any]]:
         """With the query's further columns. Forgets all if this is not the log seen before."""

@@ -26,6 +26,7 @@ from ledger.tlog import merkle
 
 _MOST_SHOWN = 20_000
 _MOST_INGESTIONS = 500
+_MOST_OF_PREFIX = 4000
 
 _IN_PREFIX = event_keys.c.idx < sa.bindparam("size")
 _KEY_AMONG = among(event_keys.c.key, "keys")
@@ -119,6 +120,16 @@ class LogView:
         )
         if era != cached_era or len(cached) > _MOST_SHOWN:
             self.log_cache.display_cache = era, (cached := {})
+        return cached
+
+    @property
+    def prefix_cache(self) -> dict[str, Any]:
+        """A cache that the readers of this very prefix share, until the next erasure."""
+        if self.tip is None or self.size > self.tip.size:  # staged events may be rolled back
+            return {}
+        prefix, (cached_prefix, cached) = (self.size, self.tip.erasure), self.log_cache.prefix_cache
+        if prefix != cached_prefix or len(cached) > _MOST_OF_PREFIX:
+            self.log_cache.prefix_cache = prefix, (cached := {})
         return cached
 
     def head(self, stream: str) -> int | None:

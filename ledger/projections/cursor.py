@@ -1,5 +1,6 @@
 """The one row that says how much of the log the projections cover."""
 
+import os
 from functools import lru_cache
 
 import sqlalchemy as sa
@@ -20,17 +21,22 @@ def size_in_cursor(version: str | None, size: int | None, checksum: str | None) 
     """None if another version made the projections."""
     if version is None:
         return None
-    if size is None or checksum != _checksum(str(version), str(size)):
+    salt = str(checksum).rpartition(" ")[0]
+    if size is None or checksum != _checksum(str(version), str(size), salt):
         raise CheckFailed(f"The table {cursor.name} is damaged. Run `kledger rebuild`.")
     return int(size) if version == tables.VERSION else None
 
 
 def save_cursor(connection: sa.Connection, size: int) -> None:
+    """The salt makes each write's checksum new, which tells caches of a rebuild at one size."""
+    checksum = _checksum(tables.VERSION, str(size), os.urandom(8).hex())
     connection.execute(cursor.delete())
-    insert_rows(connection, cursor, [(tables.VERSION, size, _checksum(tables.VERSION, str(size)))])
+    insert_rows(connection, cursor, [(tables.VERSION, size, checksum)])
 
 
 @lru_cache(maxsize=4)
-def _checksum(version: str, size: str) -> str:
+def _checksum(version: str, size: str, salt: str) -> str:
     """Tells a damaged cursor from one of another version, which is rebuilt without complaint."""
-    return digest_json([version, size])
+    if not salt:  # as the first release wrote it
+        return digest_json([version, size])
+    return f"{salt} {digest_json([version, size, salt])}"

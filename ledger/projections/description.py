@@ -24,6 +24,8 @@ _KINDS_OF_PART = {
     "protocol": ("BenchmarkProtocol",),
     "environment": ("ExecutionEnvironment",),
 }
+_WIDELY_SHARED = {"OperationSpec", "BenchmarkProtocol", "ExecutionEnvironment", "WorkloadCase"}
+_SMALL = 8192
 # An implementation's name depends on the run's operation too.
 _NAMING: dict[str, Callable[[Manifest], str]] = {
     "WorkloadCase": display.workload_label,
@@ -76,11 +78,16 @@ def describe_runs(
     if duplicates:
         runs = [replace(run, duplicate_of=duplicates.get(run.digest)) for run in runs]
     parts = [_parts(run) for run in runs]
-    wanted = {digest for own in parts for digest in own.values()}
+    wanted, shared = {digest for own in parts for digest in own.values()}, view.prefix_cache
+    held: dict[str, _Part] = {digest: shared[digest] for digest in wanted if digest in shared}
+    wanted -= held.keys()
     view.prefetch_streams(map(streams.manifest, wanted))
     found = [one for digest in wanted if (one := find(digest))]
     readable = read_manifests(view, [*found, *(run.recorded for run in runs)])
-    held = {one.record.digest: _part(one, readable.get(one.record.digest)) for one in found}
+    for one in found:
+        held[one.record.digest] = part = _part(one, readable.get(one.record.digest))
+        if part.kind in _WIDELY_SHARED and part.manifest and len(part.manifest.content) < _SMALL:
+            shared[one.record.digest] = part
     # One at a time, so that each is used and freed while it is still in the processor's cache.
     for run, own in zip(runs, parts, strict=True):
         submitted = _submitted_parts(view, run, own)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from ledger.db.database import Integer, Text
-from ledger.encoding.zstd import compress, zstd
+from ledger.encoding.zstd import ZstdError, compress, decompress
 from ledger.errors import CheckFailed
 from ledger.projections.words import SIGNS
 from ledger.runs.evidence import POLICY_VERSION
@@ -79,6 +79,9 @@ tallies = _table(
 )
 
 
+_MOST_TOKEN_BYTES = 64 << 20
+
+
 class _Tokens(sa.TypeDecorator[str]):
     """SQLite reads them only to tell its index what to forget, so there they are compressed."""
 
@@ -90,8 +93,8 @@ class _Tokens(sa.TypeDecorator[str]):
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str:
         try:
-            return zstd.decompress(value or b"").decode()
-        except (zstd.ZstdError, TypeError, UnicodeError):
+            return decompress(value or b"", _MOST_TOKEN_BYTES).decode()
+        except (ZstdError, TypeError, UnicodeError):
             raise CheckFailed(
                 f"The table {search.name} is damaged. Run `kledger rebuild`."
             ) from None

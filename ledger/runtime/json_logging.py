@@ -1,7 +1,6 @@
 """Service logs: one JSON object a line, on stderr."""
 
 import logging
-import os
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -11,7 +10,6 @@ from ledger.encoding.times import format_instant
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
-_STDERR = 2  # `sys.stderr` may have been replaced by an object that has no descriptor
 # These say much at the level `info`, and little of use.
 _CHATTY = ("alembic", "celery", "httpx", "kombu")
 
@@ -35,25 +33,12 @@ class JsonFormatter(logging.Formatter):
         return msgspec.json.encode(line).decode()
 
 
-class _LineHandler(logging.Handler):
-    """Writes each line in one call, so that threads need not queue for a lock."""
-
-    def handle(self, record: logging.LogRecord) -> bool:
-        try:
-            line = f"{self.format(record)}\n".encode()
-            while line:
-                line = line[os.write(_STDERR, line) :]
-        except Exception:
-            self.handleError(record)
-        return True
-
-
 def log_as_json(level: str) -> None:
     """For a service's process. Does nothing where logging is set up already."""
     root = logging.getLogger()
     if root.handlers:
         return
-    handler = _LineHandler()
+    handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler])
     logging.captureWarnings(True)

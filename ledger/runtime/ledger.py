@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cache
 from typing import Self
 
+import sqlalchemy as sa
+
 from ledger.db import migrations
 from ledger.db.database import Database
+from ledger.db.query import Query
 from ledger.errors import Refused, Unavailable
-from ledger.log.cache import tip_query
+from ledger.log.cache import LATEST_NOTE, tip_query
 from ledger.log.clock import ClockGuard
 from ledger.log.rollback import RollbackGuard
 from ledger.log.view import LogView
@@ -21,7 +24,15 @@ from ledger.settings import Settings
 
 PROJECTION_WAIT_SECONDS = 5.0
 
+# The latest checkpoint's note and the cursor's checksum. Any write to either side changes it.
+Position = tuple[str | None, str | None]
+
 _TIP_AND_CURSOR = tip_query(*CURSOR)
+_POSITION = Query(sa.select(LATEST_NOTE.scalar_subquery(), CURSOR[-1]))
+
+
+class ProjectedView(LogView):
+    position: Position
 
 
 class Ledger:
@@ -86,22 +97,44 @@ class Ledger:
             if fault := self.guard.fault(saved, view):
                 raise fault
 
+    def position(self) -> Position:
+        with self.database.reading(snapshot=False) as connection:
+            return _POSITION.rows(connection)[0]
+
     @contextmanager
-    def projected(self, min_size: int = 0, *, snapshot: bool = True) -> Iterator[LogView]:
-        """A view of just what the projections cover, once that is at least `min_size`."""
-        deadline, pause = time.monotonic() + PROJECTION_WAIT_SECONDS, 0.005
-        while True:
-            with self.database.reading(snapshot=snapshot) as connection:
-                tip, cursor = self.log.log_cache.read_tip(connection, _TIP_AND_CURSOR)
-                size = size_in_cursor(*cursor) or 0
-                if size >= max(min_size, 1):
-                    yield LogView(connection, self.log.log_cache, size, tip)
-                    return
-            if time.monotonic() > deadline:
-                raise Unavailable(
-                    f"The projections cover {size} events, not yet {max(min_size, 1)}. Try again. "
-                    "If this lasts, the service's operator should see that a worker is running.",
-                    code="projections-behind",
-                )
-            time.sleep(pause)
-            pause = min(pause * 2, 0.1)
+    def projected(
+        self,
+        min_size: int = 0,
+        *,
+        snapshot: bool = True,
+        waiting: Callable[[bool], AbstractContextManager[None]] = lambda _: nullcontext(),
+    ) -> Iterator[ProjectedView]:
+        """A view of just what the projections cover, once that is at least `min_size`.
+
+        Any wait is inside `waiting`, which is told whether the log itself has that size.
+        """
+        deadline, pause = time.monotonic() + PROJECTION_WAIT_SECONDS, 0.0
+        with ExitStack() as wait:
+            while True:
+                with self.database.reading(snapshot=snapshot) as connection:
+                    tip, cursor = self.log.log_cache.read_tip(connection, _TIP_AND_CURSOR)
+                    size = size_in_cursor(*cursor) or 0
+                    if size >= max(min_size, 1):
+                        wait.close()
+                        view = ProjectedView(connection, self.log.log_cache, size, tip)
+                        view.position = tip.checkpoint and tip.checkpoint[1], cursor[-1]
+                        yield view
+                        return
+                if not pause:
+                    wait.enter_context(waiting(min_size <= tip.size))
+                if time.monotonic() > deadline:
+                    raise _behind(size, max(min_size, 1))
+                time.sleep(pause := min(pause * 2 or 0.005, 0.1))
+
+
+def _behind(size: int, wanted: int) -> Unavailable:
+    return Unavailable(
+        f"The projections cover {size} events, not yet {wanted}. Try again. "
+        "If this lasts, the service's operator should see that a worker is running.",
+        code="projections-behind",
+    )

@@ -4,6 +4,7 @@ import email
 import gzip
 import io
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,6 @@ from typing import Any
 
 import charset_normalizer
 
-from ledger.encoding.zstd import zstd
 from ledger.ingest.limits import (
     MAX_ARCHIVE_PARTS,
     MAX_DEPTH,
@@ -24,6 +24,11 @@ from ledger.ingest.limits import (
 )
 from ledger.ingest.model import InputFile
 from ledger.ingest.problems import refusal
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd  # unlike zstandard's, its reader reports a file that is cut short
 
 # What browsers and editors put in the place of a space, or between two joined files.
 ODD_SPACES = "\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u2060\u3000\ufeff"

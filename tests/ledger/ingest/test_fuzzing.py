@@ -7,9 +7,9 @@ import os
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ledger.encoding.zstd import zstd
 from ledger.errors import Refused
 from ledger.ingest import kit_files, read
+from ledger.ingest.text.decoding import zstd
 from tests.support import inputs as i
 from tests.support import manifests as m
 

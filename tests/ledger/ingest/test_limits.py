@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ledger.encoding.zstd import zstd
 from ledger.ingest.limits import MAX_FILE_BYTES, MAX_LINES, MIB
+from ledger.ingest.text.decoding import zstd
 from tests.support import inputs as i
 from tests.support import manifests as m
 

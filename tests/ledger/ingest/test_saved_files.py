@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ledger.encoding.zstd import zstd
+from ledger.ingest.text.decoding import zstd
 from tests.support import inputs as i
 from tests.support import manifests as m
 
