@@ -10,7 +10,7 @@ from workers.harness.layout import ARBITRARY_BYTE
 from workers.harness.sandbox.wire import Message
 
 # Those that choose elements by their size, with the dimension that they take by default.
-_CHOOSERS = {"sort": -1, "topk": -1, "kthvalue": -1}
+_CHOOSERS = {"sort": -1, "topk": -1, "kthvalue": -1, "mode": -1}
 _CHOOSERS |= dict.fromkeys(("argmax", "argmin", "max", "min", "median", "nanmedian"))  # type: ignore[arg-type]
 # Those that choose the largest of each window, with the number of dimensions that a window has.
 _POOLS = {"max_pool2d_with_indices": 2, "max_pool3d_with_indices": 3}
@@ -18,7 +18,7 @@ _POOLS |= {"adaptive_max_pool2d": 2, "adaptive_max_pool3d": 3}
 _POOLED_AT_ONCE = 1 << 24
 _SCANS = ("cummax", "cummin")
 # Where an index repeats, any of its values may be the last one written.
-_SCATTERS = ("scatter", "index_copy", "index_put")
+_SCATTERS = ("scatter", "index_copy", "index_put", "put")
 _UNINITIALISED = ("empty", "empty_like", "empty_strided", "new_empty")
 # The results of each factorisation that may change sign together.
 _SIGNED = {"_linalg_eigh": (1,), "_linalg_svd": (0, 2), "linalg_qr": (0, 1)}
@@ -51,13 +51,24 @@ class Reordering(OperatorMode):  # type: ignore[no-untyped-call]
         given |= kwargs or {}
         is_chooser = name in _CHOOSERS and any(each.name == "dim" for each in parameters)
         has_windows = name in _POOLS or name in _SCANS
-        chooses = (is_chooser or has_windows) and not operator._schema.is_mutable
-        if chooses and given["self"].numel() > 1:
-            result = (self._choose if is_chooser else self._choose_in_windows)(
-                operator, name, given
-            )
+        if (is_chooser or has_windows) and given["self"].numel() > 1:
+            outs = [given.pop(each.name) for each in parameters if each.is_out]
+            choose = self._choose if is_chooser else self._choose_in_windows
+            result = choose(operator.overloadpacket if outs else operator, name, given)
+            if outs:
+                chosen = zip(outs, result if len(outs) > 1 else [result], strict=True)
+                filled = tuple(out.resize_(part.shape).copy_(part) for out, part in chosen)
+                result = filled if len(filled) > 1 else filled[0]
         elif name in _SCATTERS:
-            result = operator(given.pop("self"), **self._scattered(name, given))
+            target = given.pop("self")
+            result = operator(target, **self._scattered(name, target, given))
+        elif name == "_unique2" and not given.get("sorted", True):
+            result = self._unsorted(*operator(*args, **(kwargs or {})))
+        elif name in ("linalg_eig", "_linalg_eigvals"):
+            found = operator(*args, **(kwargs or {}))
+            order = self._order(args[0].shape[-1], args[0].device)
+            is_pair = name == "linalg_eig"
+            result = (found[0][..., order], -found[1][..., order]) if is_pair else found[..., order]
         elif name in _UNINITIALISED:
             result = operator(*args, **(kwargs or {}))
             result.untyped_storage().fill_(ARBITRARY_BYTE + self._choice)
@@ -82,6 +93,10 @@ class Reordering(OperatorMode):  # type: ignore[no-untyped-call]
             keys = self._keys(values).flatten()[order].view(values.shape)
             return order.take(operator(keys, **given))
         order = self._order(values.shape[dim], values.device)
+        if name == "mode":  # Of equally frequent values, any may be the one.
+            places = order.take(_counts(values, dim).index_select(dim, order).argmax(dim, True))
+            modes = values.gather(dim, places), places
+            return modes if given.get("keepdim") else tuple(each.squeeze(dim) for each in modes)
         result = operator(self._keys(values).index_select(dim, order), **given)
         indices = order.take(result if torch.is_tensor(result) else result[1])
         if name in ("sort", "topk") and values.shape[dim] not in self._reply["selected_from"]:
@@ -126,16 +141,17 @@ class Reordering(OperatorMode):  # type: ignore[no-untyped-call]
         step = -_KEY_NOISE if self._choice % 2 else _KEY_NOISE
         return values.float() + step * noise.to(values.device) * sizes.maximum(sizes.median())
 
-    def _scattered(self, name: str, given: dict[str, Any]) -> dict[str, Any]:
+    def _unsorted(self, values: torch.Tensor, inverse: torch.Tensor, counts: torch.Tensor) -> Any:
+        """`inverse` and `counts` are empty unless they were asked for."""
+        order = self._order(len(values), values.device)
+        return values[order], order.argsort()[inverse], counts[order] if len(counts) else counts
+
+    def _scattered(self, name: str, target: torch.Tensor, given: dict[str, Any]) -> dict[str, Any]:
         if name == "index_put":
-            indices, values = given["indices"], given["values"]
-            count = len(values) if values.dim() else 0
-            kinds = {(each.shape, each.dtype) if each is not None else None for each in indices}
-            if not kinds <= {((count,), torch.int64), ((count,), torch.int32)}:
-                return given
-            order = self._order(count, values.device)
-            moved = [index[order.to(index.device)] for index in indices]
-            return given | {"indices": moved, "values": values[order]}
+            return self._index_put(target, given)
+        if name == "put":
+            order = self._order(given["index"].numel(), target.device)
+            return given | {key: given[key].flatten()[order] for key in ("index", "source")}
         index, source = given["index"], "src" if name == "scatter" else "source"
         if source not in given or not index.dim():
             return given
@@ -143,3 +159,24 @@ class Reordering(OperatorMode):  # type: ignore[no-untyped-call]
         order = self._order(index.shape[along], index.device)
         moved_source = given[source].index_select(given["dim"], order)
         return given | {"index": index.index_select(along, order), source: moved_source}
+
+    def _index_put(self, target: torch.Tensor, given: dict[str, Any]) -> dict[str, Any]:
+        """Names each written element by its coordinates, however the indices broadcast."""
+        kinds = {each.dtype for each in given["indices"] if each is not None}
+        if given.get("accumulate") or not kinds & {torch.int64, torch.int32}:
+            return given
+        ranges = [torch.arange(size, device=target.device) for size in target.shape]
+        grids = torch.meshgrid(ranges, indexing="ij")
+        places = [torch.ops.aten.index(grid, given["indices"]) for grid in grids]
+        order = self._order(places[0].numel(), target.device)
+        values = given["values"].to(target.device).expand(places[0].shape).flatten()[order]
+        return given | {"indices": [each.flatten()[order] for each in places], "values": values}
+
+
+def _counts(values: torch.Tensor, dim: int) -> torch.Tensor:
+    """How often each element's value occurs along `dim`."""
+    rows = values.movedim(dim, -1).contiguous()
+    rows = rows.byte() if rows.dtype == torch.bool else rows
+    ordered = rows.sort().values
+    counts = torch.searchsorted(ordered, rows, right=True) - torch.searchsorted(ordered, rows)
+    return counts.movedim(-1, dim)

@@ -60,3 +60,38 @@ def test_only_the_ties_in_a_window_are_open(torch, reference):
             assert torch.equal(other_values, values)
             same.append(torch.equal(other_indices, indices))
         assert all(same) is not has_ties
+
+
+@pytest.mark.parametrize(
+    ("reference", "is_open"),
+    [
+        ("torch.tensor([[1, 1, 2, 2, 3]]).mode().values", True),
+        ("torch.tensor([[1, 2, 2, 2, 3]]).mode().values", False),
+        ("torch.tensor([[1.0], [2], [2]]).mode(0, True).indices", True),
+        ("torch.tensor([True, False]).mode().values", True),
+        ("torch.topk(x, 1, out=(torch.ones(0), torch.ones(0).long()))[1]", False),
+        ("torch.argmax(x * 0, 1, out=torch.ones(0).long())", True),
+        ("torch.max(x * 0, 1, out=(torch.ones(0), torch.ones(0).long()))[1]", True),
+        ("torch.ops.aten.index_put(x, [None, torch.tensor([1, 1])], x[:, :2])", True),
+        ("torch.ops.aten.index_put(x, [None, torch.tensor([2, 1])], x[:, :2])", False),
+        ("x.index_put([torch.tensor([[0], [0]]), torch.tensor([0, 1, 2])], x[:2])", True),
+        ("x.index_put([torch.tensor([0, 0])], x[:2], accumulate=True)", False),
+        ("x.put(torch.tensor([4, 4]), x[0, :2])", True),
+        ("x.unique(sorted=False)", True),
+        ("torch.take(*x.unique(sorted=False, return_inverse=True))", False),
+        ("x.unique()", False),
+        ("torch.linalg.eig(x).eigenvectors", True),
+        ("torch.linalg.eigvals(x)", True),
+    ],
+)
+def test_only_what_torch_leaves_open_changes(torch, reference, is_open):
+    from workers.harness.guest.reordering import Reordering
+
+    x = torch.arange(9.0).view(3, 3)
+    answer, same = eval(reference), []
+    for choice in range(2):
+        with Reordering(choice, x, {}):
+            other = eval(reference)
+        assert (other.shape, other.dtype) == (answer.shape, answer.dtype)
+        same.append(torch.equal(other, answer))
+    assert all(same) is not is_open
