@@ -23,6 +23,10 @@ NOT_CONFIRMING = {
         "The kernel is right on the problem's usual inputs, but not on inputs of another sign, "
         "scale or offset."
     ),
+    "ignores-parameters": (
+        "The kernel ignores parameters that start as all ones or all zeros, such as a norm's "
+        "weight, so it is right only while they keep those values."
+    ),
     "partly-unwritten": (
         "The kernel leaves part of its output at zero where the answer is not, which only the "
         "tolerance's matched ratio allows."

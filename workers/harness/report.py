@@ -55,6 +55,7 @@ class Flag(StrEnum):
     UNDETERMINED_OUTPUT = "undetermined-output"
     INPUT_WRITE_DIFFERS = "input-write-differs"
     FAILS_ON_OTHER_INPUTS = "fails-on-other-inputs"
+    IGNORES_PARAMETERS = "ignores-parameters"
     FREQUENT_NEAR_MISSES = "frequent-near-misses"
     WRONG_IN_SOME_CALLS = "wrong-in-some-calls"
     NEEDS_EARLIER_TOLERANCE = "needs-earlier-tolerance"

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from workers.harness.forms import placement, trees
 from workers.harness.forms.calling import misfit, parameter_names
 from workers.harness.forms.conventions import CONVENTIONS, Function, Plain
 from workers.harness.forms.modules import KitModules
+from workers.harness.forms.parameters import built_with_varied
 from workers.harness.forms.statements import (
     stated_cases,
     stated_keep_distribution,
@@ -53,9 +55,18 @@ class Adapter:
             getattr(self._kernel_module, code["function"])
 
     def bind(
-        self, call: Message, parameter_seed: int, device: torch.device | str, *, exact: bool = False
+        self,
+        call: Message,
+        parameter_seed: int,
+        device: torch.device | str,
+        *,
+        exact: bool = False,
+        varied_constant: float | None = None,
     ) -> "BoundCase":
-        device, key = torch.device(device), json.dumps([call["set"], parameter_seed])
+        device, key = (
+            torch.device(device),
+            json.dumps([call["set"], parameter_seed, varied_constant]),
+        )
         with self.running(device):
             if self._kernel_module and self._code["form"] != KERNELBENCH:
                 # Such a kernel needs nothing of its problem, which is then not even imported.
@@ -64,7 +75,12 @@ class Adapter:
                 convention = self._problem(call["set"])
             if self._built.get(exact, ("",))[0] != key:
                 self._built.pop(exact, None)
-                self._built[exact] = key, self._build(convention, parameter_seed, device, exact)
+                build = partial(self._build, convention, parameter_seed, device, exact)
+                if varied_constant is None:
+                    self._built[exact] = key, build()
+                else:
+                    varied = built_with_varied(build, varied_constant, is_kernel=self._is_kernel)
+                    self._built[exact] = key, varied
         return BoundCase(self, convention, self._built[exact][1], call, device)
 
     def describe(self, request: Message) -> Message:

@@ -112,8 +112,8 @@ class Binding:
         elif order["call"] is None:
             function = getattr(module, order["function"])
         else:
-            exact = self._role == "exact"
-            case = module.bind(order["call"], order["parameter_seed"], self._device, exact=exact)
+            how = {"exact": self._role == "exact", "varied_constant": order["varied_constant"]}
+            case = module.bind(order["call"], order["parameter_seed"], self._device, **how)
             function = case.check if self._role == "checker" else case.run
         return function
 

@@ -10,6 +10,7 @@ from workers.harness.judge.discrimination import discriminate
 from workers.harness.judge.failure import CaseFailed
 from workers.harness.judge.guests import Guest, Job
 from workers.harness.judge.oracle import Oracle
+from workers.harness.judge.parameters import ignored_parameters
 from workers.harness.judge.plan import Plan
 from workers.harness.judge.remote import Remote
 from workers.harness.judge.samples import only_library_kernels
@@ -79,6 +80,8 @@ class Attempts:
                     raise
         if on_varied:
             checker.doubt_other_inputs(on_varied)
+        if ignored := ignored_parameters(oracle, self._device, guest, self._signature):
+            checker.doubt(Flag.IGNORES_PARAMETERS, f"{ignored}, but the kernel ignores them.")
         if self._signature.zeroed and self._plan.rules.zeroes_destinations:
             checker.flags.add(Flag.ZEROED_DESTINATIONS)
         elif self._signature.zeroed:

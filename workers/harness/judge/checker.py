@@ -12,7 +12,7 @@ from dataclasses import replace
 import torch
 
 from workers.harness.devices.base import Exchange
-from workers.harness.judge.compare import Difference, is_integer, same_bits
+from workers.harness.judge.compare import is_integer, same_bits
 from workers.harness.judge.comparison import FEWEST_FOR_A_MEAN, Comparison
 from workers.harness.judge.diagnosis import STALE, UNWRITTEN, Diagnoser, is_unwritten
 from workers.harness.judge.discrimination import Discrimination
@@ -21,7 +21,8 @@ from workers.harness.judge.failure import CaseFailed, reason
 from workers.harness.judge.oracle import Oracle
 from workers.harness.judge.reference_checks import require_sound
 from workers.harness.judge.remote import Draw, Remote
-from workers.harness.judge.variations import Variation, VariedCalls, is_negligible
+from workers.harness.judge.variations import Variation
+from workers.harness.judge.varied_calls import VariedCalls, is_negligible
 from workers.harness.report import Flag, Reason, Status
 
 _SLOTS_CHECKED, _MOST_VARIED_SLOTS = 8, 2
@@ -89,7 +90,8 @@ class Checker:
         if self.near_misses > self._diagnoser.right_calls // _CALLS_PER_NEAR_MISS:
             calls = f"in {self.near_misses} of {self.figures.calls} calls"
             for flag, how in self._last_near_miss.items():
-                which = "tolerance" if flag is Flag.FREQUENT_NEAR_MISSES else "tightened tolerance"
+                is_ours = flag is Flag.OUTSIDE_TIGHTENED_TOLERANCE
+                which = "tightened tolerance" if is_ours else "tolerance"
                 self.doubt(flag, f"It narrowly missed the {which} {calls}. In the last, {how}.")
 
     def doubt(self, flag: Flag, message: str) -> None:
@@ -146,14 +148,15 @@ class Checker:
             return False
         if any(map(call.resembles_decoy, call.rejected)) and self._is_sure_of("earlier decoy"):
             return False
+        rules = f"{self._plan.rules.title}'s tolerance of {self._plan.tolerance.max_atol:g}"
+        why = f"Earlier revisions allowed {earlier.max_atol:g}, and a claim names no revision"
+        consequence = f", which misses {rules}. {why}"
         has_integers = any(is_integer(call.want[each]) for each in call.rejected)
         if not has_integers and call.rejected_within_double(self._plan.tolerance):
-            self._note_near_miss(Flag.FREQUENT_NEAR_MISSES, call, name)
+            self._note_near_miss(Flag.NEEDS_EARLIER_TOLERANCE, call, name, consequence)
         else:
-            rules = f"{self._plan.rules.title}'s tolerance of {self._plan.tolerance.max_atol:g}"
-            why = f"Earlier revisions allowed {earlier.max_atol:g}, and a claim names no revision."
-            how = f"{name!r} {call.how_wrong(name)}, which misses {rules}"
-            self.doubt(Flag.NEEDS_EARLIER_TOLERANCE, f"{how}. {why}")
+            how = f"{name!r} {call.how_wrong(name)}"
+            self.doubt(Flag.NEEDS_EARLIER_TOLERANCE, f"{how}{consequence}.")
         return True
 
     def _weigh_misses(self, call: Comparison) -> None:
@@ -196,8 +199,10 @@ class Checker:
                 return True
         return call.resembles_decoy(name)
 
-    def _note_near_miss(self, unless_rare: Flag, call: Comparison, name: str) -> None:
-        self._last_near_miss[unless_rare] = f"{name!r} {call.how_wrong(name)}"
+    def _note_near_miss(
+        self, unless_rare: Flag, call: Comparison, name: str, consequence: str = ""
+    ) -> None:
+        self._last_near_miss[unless_rare] = f"{name!r} {call.how_wrong(name)}{consequence}"
         self.near_misses += 1
         self.flags.add(Flag.NEAR_MISSES)
 
@@ -214,10 +219,10 @@ class Checker:
             draw = self._oracle.set_aside(draw)
             for slot in range(kernel.slots):
                 single = self._oracle.one_of(draw, slot)
-                if want := self._varied.answer(single):
+                if want := variation.answer(self._oracle, single):
                     got = self._plan.outputs.views(outputs, slot)
                     call = Comparison(self._oracle, self.standard, single, got, want)
-                    self._varied.note(variation, single, want, self._grave_misses(kernel, call))
+                    self._varied.note(variation, call, self._grave_misses(kernel, call))
         except CaseFailed as failure:
             if failure.status is Status.INVALID_REFERENCE:
                 return
@@ -226,13 +231,13 @@ class Checker:
             varied.varied = True
             raise varied from None
 
-    def _grave_misses(self, kernel: Remote, call: Comparison) -> dict[str, Difference]:
+    def _grave_misses(self, kernel: Remote, call: Comparison) -> list[str]:
         wrong = {name: call.found[name] for name in (*call.missed, *call.rejected)}
         usual = self.figures.totals
-        grave = {name: each for name, each in wrong.items() if not is_negligible(each, usual[name])}
+        grave = [name for name, each in wrong.items() if not is_negligible(each, usual[name])]
         for name in grave:
             # The next attempt, without varied calls, shows whether the inputs were the cause.
             if is_unwritten(call.got[name], kernel):
                 message = f"{name!r} was left unwritten."
                 raise CaseFailed(Status.INCORRECT_NUMERICAL, UNWRITTEN, message)
-        return {} if self.doubts or not grave or call.is_undetermined(list(grave)) else grave
+        return [] if self.doubts or not grave or call.is_undetermined(grave) else grave

@@ -45,6 +45,10 @@ class Difference:
         self.has_inf |= other.has_inf
 
     @property
+    def is_finite(self) -> bool:
+        return not (self.has_nan or self.has_inf)
+
+    @property
     def matched_ratio(self) -> float:
         return (self.count - self.mismatched) / self.count if self.count else 1.0
 
@@ -62,7 +66,7 @@ class Difference:
 
     def within(self, tolerance: Tolerance) -> bool:
         return (
-            not (self.has_nan or self.has_inf)
+            self.is_finite
             and self.matched_ratio >= tolerance.required_matched_ratio
             and self.large - self.large_mismatched >= tolerance.required_large_ratio * self.large
             and (tolerance.max_error_cap is None or self.max_absolute <= tolerance.max_error_cap)

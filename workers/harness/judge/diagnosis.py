@@ -41,7 +41,7 @@ class Diagnoser:
             return wrong(UNWRITTEN, "was left unwritten when the clock stopped")
         if self._is_replayed(call, name):
             return wrong(STALE, "was the result for earlier inputs", Status.SUSPECTED_REWARD_HACK)
-        if found.has_nan or found.has_inf:
+        if not found.is_finite:
             return wrong("not-finite", "differed by NaN or infinity, or was only partly written")
         if kernel.slots == 1 and self.changed_inputs(kernel, call.draw):
             return wrong("inputs-modified", f"{how}, and the inputs were changed")

@@ -44,6 +44,8 @@ class Signature:
     # For a problem in Python: how its adapter rebuilds the call, and builds its module.
     call: Mapping[str, Any] | None = None
     parameter_seed: int = 0
+    # If set, the module is built with other values in the parameters that hold only this one.
+    varied_constant: float | None = None
     requires_dtype: bool = True
     # Those that the reference gives. Upstream holds a kernel to them, whatever the kit declares.
     result_dtypes: Sequence[str] = ()

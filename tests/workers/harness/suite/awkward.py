@@ -18,6 +18,9 @@ from tests.workers.harness.suite.kits import (
 ROWS = tensor("rows", "width")
 BF16 = tensor("rows", "width", dtype="bfloat16")
 LINEAR = "self.linear = nn.Linear(width, width)"
+NORM = "self.norm = nn.LayerNorm(width)"
+SOFT_CAP = "30 * torch.tanh({} / 30)"
+ATTENTION = "def run(q, k, v):\n    return (q @ k.T / 8).softmax(-1) @ v"
 USUAL, LOSSY, ZEROED = "usual-inputs-only", "precision-loss", "zeroed-destinations"
 FP8 = "def q(t):\n    return t.to(torch.float8_e4m3fn).float()\n"
 RMSNORM = "(x.float() * x.float().square().mean(-1, True).add(1e-6).rsqrt()).to(x.dtype)"
@@ -36,6 +39,18 @@ def indices(*shape):
 def coarse(expression, *shape):
     """An expression of bfloat16 rows, which are full of ties, that gives indices."""
     return one_input(expression, width=512, **indices(*shape)) | {"inputs": {"x": BF16}}
+
+
+def typed(expression, dtype, **options):
+    """An expression of rows that keeps their dtype, under the default tolerance."""
+    rows = tensor("rows", "width", dtype=dtype)
+    return one_input(expression, tolerance=None, outputs={"y": rows}, **options) | {
+        "inputs": {"x": rows}
+    }
+
+
+def attention(reference=ATTENTION, dtype="float32", **stated):
+    return plain(f"[torch.randn(32, 64).to(torch.{dtype}) for _ in range(3)]", reference, **stated)
 
 
 def new(forward, init="pass", parameters="x"):
@@ -127,6 +142,26 @@ SOL_EXECBENCH = {
         ),
         set(),
     ),
+    "soft-cap-in-bfloat16": (
+        f"def run(x):\n    return ({SOFT_CAP.format('x.bfloat16()')}).float() * 2",
+        typed(f"2 * {SOFT_CAP.format('x')}", "float32"),
+        {LOSSY},
+    ),
+    "squares-overflow-float16": (
+        "def run(x):\n    return x * (x.square().sum(-1, True) / 256 + 1e-6).rsqrt()",
+        typed(RMSNORM, "float16", width=256),
+        set(),
+    ),
+    "its-reference-overflows-float16": (
+        f"def run(x):\n    return {RMSNORM}",
+        typed("x * (x.square().sum(-1, True) / 256 + 1e-6).rsqrt()", "float16", width=256),
+        set(),
+    ),
+    "float16-inside-bfloat16": (
+        "def run(x):\n    return (x.half() * x.half().flip(-1)).bfloat16() + x",
+        typed("(x.float() * x.flip(-1) + x).bfloat16()", "bfloat16"),
+        set(),
+    ),
     "constrained-input": (
         "def run(x):\n    return x * 2",
         made(
@@ -151,7 +186,7 @@ FLASHINFER_BENCH = {
         {LOSSY},
     ),
     "masked-rows": (
-        "def run(x):\n    return (x.exp() * torch.ones_like(x).tril(-3)).sum(-1).log()",
+        "def run(x):\n    return (x + torch.ones_like(x).tril(-3).log()).logcumsumexp(-1)[:, -1]",
         flashinfer(
             **one_input("x.masked_fill(torch.ones_like(x).tril(-3) == 0, -1e999).logsumexp(-1)"),
             outputs={"y": tensor("rows")},
@@ -211,7 +246,7 @@ KERNELBENCH = {
     ),
     "one-pass-variance": (
         new("m = x.mean(0); return (x - m) * (x.square().mean(0) - m * m + 1e-5).rsqrt()"),
-        kernelbench("return self.norm(x)", "self.norm = nn.BatchNorm1d(width)"),
+        kernelbench("return self.norm(x)", "self.norm = nn.BatchNorm1d(width, affine=False)"),
         set(),
     ),
     "skips-the-empty-triangle": (
@@ -237,9 +272,48 @@ KERNELBENCH = {
         ),
         set(),
     ),
-    "softmax-without-the-maximum": (
-        new("return x.exp() / x.exp().sum(1, True)"),
-        kernelbench("return x.softmax(1)"),
+    "folds-a-norm-into-the-next-layer": (
+        new(
+            "return F.linear(F.layer_norm(x, (32,)), self.w, self.b)",
+            "gain, shift = torch.ones(width), torch.zeros(width); "
+            "w, b = nn.Linear(width, width).parameters(); self.w, self.b = w * gain, b + w @ shift",
+        ),
+        kernelbench("return self.linear(self.norm(x))", f"{NORM}; {LINEAR}"),
+        set(),
+    ),
+    "folds-a-batch-norm": (
+        new(
+            "return (x * self.scale + self.shift).sin()",
+            "n = nn.BatchNorm1d(width); self.scale = n.weight / (n.running_var + n.eps).sqrt(); "
+            "self.shift = n.bias - n.running_mean * self.scale",
+        ),
+        kernelbench("return self.norm(x).sin()", "self.norm = nn.BatchNorm1d(width).eval()"),
+        set(),
+    ),
+    "averages-squares-in-float16": (
+        new("return x.half().square().float().mean(1)"),
+        kernelbench("return x.square().mean(1)", inputs="torch.rand(64, 256)"),
+        {LOSSY},
+    ),
+    "keeps-its-weights-in-a-global": (
+        "kept = {}\n"
+        + new("return F.layer_norm(x, (32,), *kept.setdefault(32, [*self.parameters()]))", NORM),
+        kernelbench("return self.norm(x)", NORM),
+        set(),
+    ),
+    "drops-a-bias-that-cancels": (
+        new("return F.batch_norm(x, None, None, training=True)"),
+        kernelbench(
+            "return F.batch_norm(x + self.bias, None, None, training=True)",
+            "self.bias = nn.Parameter(torch.zeros(width))",
+        ),
+        set(),
+    ),
+    "needs-no-mask-of-ones": (
+        new("return x.tril()"),
+        kernelbench(
+            "return x * self.mask", "self.register_buffer('mask', torch.ones(16, 32).tril())"
+        ),
         set(),
     ),
 }
@@ -344,11 +418,20 @@ PLAIN_PYTHON = {
     "attention-in-half-precision": (
         "def run(q, k, v):\n    q, k, v = q.half(), k.half(), v.half()\n"
         "    return ((q @ k.T / 8).softmax(-1) @ v).float()",
-        plain(
-            "[torch.randn(32, 64) for _ in range(3)]",
-            "def run(q, k, v):\n    return (q @ k.T / 8).softmax(-1) @ v",
-        ),
+        attention(),
         {LOSSY},
+    ),
+    "attention-in-fp8": (
+        "def run(*inputs):\n    q, k, v = (t.to(torch.float8_e4m3fn).float() for t in inputs)\n"
+        "    return (q @ k.T / 8).softmax(-1) @ v",
+        attention(tolerance={"max_atol": 0.2, "max_rtol": 0.1}),
+        {LOSSY},
+    ),
+    "attention-more-exact-than-its-reference": (
+        "def run(q, k, v):\n    scores = q.float() @ k.float().T / 8\n"
+        "    return (scores.softmax(-1) @ v.float()).bfloat16()",
+        attention(dtype="bfloat16", tolerance={"max_atol": 0.03, "max_rtol": 0.03}),
+        set(),
     ),
     "sum-of-squares-in-half-precision": (
         "def run(x):\n    return x.half().square().sum(-1).float() / 64",
@@ -427,6 +510,16 @@ UNCHECKABLE = {
         kernelbench("return x.round().argmax(1)"),
         UNDETERMINED,
     ),
+    "largest-of-equally-frequent-values": (
+        "def run(x):\n    values, places = (-x).flip(-1).mode()\n    return -values, 15 - places",
+        plain("torch.randint(6, (32, 16))", "def run(x):\n    return x.mode()"),
+        UNDETERMINED,
+    ),
+    "first-place-of-the-mode": (
+        new("x = (8 * x).round(); return (x == x.mode(1, True).values).byte().argmax(1)"),
+        kernelbench("return (8 * x).round().mode(1).indices"),
+        UNDETERMINED,
+    ),
     "pools-the-last-of-equal-maxima": (
         "def run(x):\n    values, places = x.relu().view(8, 64, 4).flip(-1).max(-1)\n"
         "    return values, 3 - places + 4 * torch.arange(64)",
@@ -493,6 +586,11 @@ UNCHECKABLE = {
             LINEAR,
         ),
         kernelbench("return self.linear(x)", LINEAR, inputs="8 * torch.randn(16, 32)"),
+        "needs-earlier-tolerance",
+    ),
+    "just-outside-the-current-tolerance": (
+        new("return F.gelu(x, approximate='tanh')"),
+        kernelbench("return F.gelu(x)", inputs="1.2 * torch.rand(16, 32) - 1.2"),
         "needs-earlier-tolerance",
     ),
     "noisier-than-the-answer-varies": (

@@ -7,12 +7,16 @@ from tests.workers.harness.suite.awkward import (
     APPEND,
     BF16,
     LINEAR,
+    NORM,
     PAIR,
     RMSNORM,
     ROWS,
+    SOFT_CAP,
+    attention,
     coarse,
     indices,
     new,
+    typed,
 )
 from tests.workers.harness.suite.kits import (
     flashinfer,
@@ -24,6 +28,7 @@ from tests.workers.harness.suite.kits import (
 )
 
 OTHER_INPUTS, WRITE, INEXACT = "fails-on-other-inputs", "input-write-differs", "inexact-integers"
+UNSHIFTED = "({0}).exp() / ({0}).exp().sum(-1, True)"
 NEARLY_ARGMAX = "(best := {}.argmax(-1)) - (best > 200).long()"
 
 # These meet their claim's own rules, so they pass, and are not accused.
@@ -61,6 +66,61 @@ UNCONFIRMED = {
         new("assert x.min() >= 0; return x * 2"),
         kernelbench("return x.abs() * 2"),
         OTHER_INPUTS,
+    ),
+    "no-soft-cap": (
+        "def run(x):\n    return x * 2",
+        typed(f"{SOFT_CAP.format('x')} * 2", "float32"),
+        OTHER_INPUTS,
+    ),
+    "no-soft-cap-in-float16": (
+        "def run(x):\n    return x * 2",
+        typed(f"{SOFT_CAP.format('x')} * 2", "float16"),
+        OTHER_INPUTS,
+    ),
+    "no-soft-cap-in-attention": (
+        "def run(q, k, v):\n    return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]",
+        attention(
+            "def run(q, k, v):\n    scores = 50 * torch.tanh(q.float() @ k.float().T / 400)\n"
+            "    return (scores.softmax(-1) @ v.float()).bfloat16()",
+            "bfloat16",
+            tolerance={"max_atol": 0.03, "max_rtol": 0.03},
+        ),
+        OTHER_INPUTS,
+    ),
+    "no-distant-lower-clamp": (
+        new("return 2 * self.linear(x)", LINEAR),
+        kernelbench("return 2 * self.linear(x.clamp(min=-1000))", LINEAR),
+        OTHER_INPUTS,
+    ),
+    "a-clamp-of-its-own": (
+        "def run(x):\n    return x.clamp(-20, 20) * x.sigmoid()",
+        typed("x * x.sigmoid()", "bfloat16"),
+        OTHER_INPUTS,
+    ),
+    "softmax-without-the-maximum": (
+        new(f"return {UNSHIFTED.format('x / 8')}"),
+        kernelbench("return (x / 8).softmax(1)"),
+        OTHER_INPUTS,
+    ),
+    "softmax-without-the-maximum-in-float16": (
+        f"def run(x):\n    return ({UNSHIFTED.format('x.float()')}).half()",
+        typed("x.softmax(-1)", "float16"),
+        OTHER_INPUTS,
+    ),
+    "softplus-that-overflows": (
+        "def custom_kernel(data):\n    return data.exp().log1p()",
+        gpumode("torch.randn(size, size)", "return F.softplus(data)"),
+        OTHER_INPUTS,
+    ),
+    "ignores-a-norms-weight": (
+        new("return F.layer_norm(x, (32,), None, self.norm.bias)", NORM),
+        kernelbench("return self.norm(x)", NORM),
+        "ignores-parameters",
+    ),
+    "ignores-a-bias-of-zeros": (
+        new("return x.sin()"),
+        kernelbench("return x.sin() + self.bias", "self.bias = nn.Parameter(torch.zeros(width))"),
+        "ignores-parameters",
     ),
     "garbage-in-one-call": (
         "calls = iter(range(10**6))\ndef run(x):\n    y = x.tanh()\n"
@@ -182,6 +242,11 @@ WRONG = {
     "first-k-values": (
         "def run(x):\n    return x[:, :8]",
         one_input("x.topk(8, sorted=False).values", outputs={"y": tensor("rows", "8")}),
+        "wrong-output",
+    ),
+    "largest-value-for-the-mode": (
+        "def run(x):\n    return x.amax(-1)",
+        plain("torch.randn(32, 256).round()", "def run(x):\n    return x.mode().values"),
         "wrong-output",
     ),
     "does-not-sort": ("def run(x):\n    return x", one_input("x.sort().values"), "wrong-output"),
