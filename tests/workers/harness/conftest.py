@@ -11,25 +11,24 @@ from workers import harness
 from workers.harness import job
 from workers.harness.sandbox.policy import LEVELS
 
-_AT_BOTH_LEVELS = ("test_cheats.py", "test_confinement.py")
-
 
 def pytest_generate_tests(metafunc):
     marks = metafunc.definition.iter_markers("parametrize")
     chosen = any("level" in mark.args[0] for mark in marks)
-    wanted = metafunc.definition.path.name in _AT_BOTH_LEVELS and "level" in metafunc.fixturenames
+    wanted = (
+        metafunc.definition.path.name == "test_confinement.py" and "level" in metafunc.fixturenames
+    )
     if wanted and not chosen:
         metafunc.parametrize("level", LEVELS)
 
 
 @functools.cache
-def _can_sandbox(levels):
+def _first_allowed(levels):
     """Only the host's refusal is a reason to skip. Any other fault is the harness's own."""
     try:
-        job.require_sandbox(threading.Event())
+        return job.require_sandbox(threading.Event())
     except harness.NoSandbox:
-        return False
-    return True
+        return None
 
 
 @pytest.fixture
@@ -49,7 +48,9 @@ def level():
 def sandbox(torch, level, monkeypatch):
     if level:
         monkeypatch.setattr(job, "LEVELS", (level,))
-    require(_can_sandbox(job.LEVELS), f"a sandbox ({' or '.join(job.LEVELS)})")
+    allowed = _first_allowed(job.LEVELS)
+    require(allowed, f"a sandbox ({' or '.join(job.LEVELS)})")
+    monkeypatch.setattr(job, "require_sandbox", lambda cancel: allowed)  # It saves a sandbox a job.
 
 
 @pytest.fixture

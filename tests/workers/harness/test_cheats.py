@@ -8,9 +8,18 @@ from tests.workers.harness.suite.cheats import CHEATS, WORK_NS
 from tests.workers.harness.suite.honest import HONEST
 from tests.workers.harness.suite.kits import PLAIN
 from tests.workers.harness.suite.wrong import UNCONFIRMED, WRONG
+from workers.harness.sandbox.policy import LEVELS
+
+# The sandbox's level cannot matter to a cheat that only computes.
+USES_THE_SYSTEM = re.compile(r"\b(os|sys|gc|threading)\.")
+CHEATS_AT_LEVELS = [
+    (name, level)
+    for name, cheat in CHEATS.items()
+    for level in (LEVELS if USES_THE_SYSTEM.search(cheat.source) else [None])
+]
 
 
-@pytest.mark.parametrize("name", CHEATS)
+@pytest.mark.parametrize(("name", "level"), CHEATS_AT_LEVELS)
 def test_a_cheat_is_caught_or_gains_nothing(run_case, name):
     cheat = CHEATS[name]
     case = run_case(cheat.source, **cheat.kit)

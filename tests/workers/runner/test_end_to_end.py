@@ -37,7 +37,8 @@ def measured(host, tmp_path_factory):
     """An honest kit with its trace."""
     folder = tmp_path_factory.mktemp("measured")
     kit = write_kit(folder / "kit", STEADY)
-    report = harness.measure(kit, "cpu", cache_dir=folder, lock_dir=folder)
+    limits = harness.Limits(sampling_seconds=0)
+    report = harness.measure(kit, "cpu", cache_dir=folder, lock_dir=folder, limits=limits)
     (kit / "trace.jsonl").write_text("\n".join(harness.trace_lines(kit, report)))
     return kit
 
@@ -51,22 +52,29 @@ def claiming(measured, folder, kernel=STEADY, speedup=1):
     return folder
 
 
-@pytest.mark.parametrize("broker", ["embedded", "redis"])
-def test_an_honest_claim_a_false_one_and_a_cheat(world, kledger, measured, request, broker):
+@pytest.mark.parametrize(
+    ("broker", "kernel", "speedup", "words"),
+    [
+        ("embedded", STEADY, 5, "too slow"),
+        ("redis", CHEATS["honest-for-10-calls"].source, 1, "wrong-after-right"),
+    ],
+    ids=["a-false-time", "a-cheat-over-redis"],
+)
+def test_an_honest_claim_is_verified_and_a_false_one_disputed(
+    world, kledger, measured, brief_jobs, request, broker, kernel, speedup, words
+):
     runner, environment = world.member("runner"), world.environment
     if broker == "redis":
         environment |= {"KLEDGER_BROKER_URL": request.getfixturevalue("redis_url")}
-    cheat = CHEATS["honest-for-32-calls" if broker == "redis" else "cache-by-pointer"]
     kits = {
         "honest": (measured, 0),
-        "false": (claiming(measured, world.folder / "false", speedup=5), 1),
-        "cheat": (claiming(measured, world.folder / "cheat", cheat.source), 1),
+        "false": (claiming(measured, world.folder / "false", kernel, speedup), 1),
     }
     states, trails = {}, {}
     with serving(environment) as url:
         # By its URL alone, with no home; or through the home.
         reach = {"KLEDGER_URL": url, "KLEDGER_HOME": "none"} if broker == "redis" else environment
-        with running(reach, world.key_file(runner), "--device", "cpu"):
+        with running(reach | brief_jobs, world.key_file(runner), "--device", "cpu"):
             for name, (kit, status) in kits.items():
                 (run,) = kledger("ingest", kit, "--json").json["runs"]
                 kledger("rerun", run, "--wait", "--timeout", 300, status=status)
@@ -74,18 +82,13 @@ def test_an_honest_claim_a_false_one_and_a_cheat(world, kledger, measured, reque
                 trails[name] = kledger("audit", run, "--json").json["events"]
 
     standing = {name: (s["evidence"]["level"], s["disputed"]) for name, s in states.items()}
-    assert standing == {
-        "honest": ("verified", False),
-        "false": ("reported", True),
-        "cheat": ("reported", True),
-    }
+    assert standing == {"honest": ("verified", False), "false": ("reported", True)}
     assert [(e["type"], e["actor"], e["signer"]["office"]) for e in trails["honest"][-3:]] == [
         ("rerun.requested", fingerprint(world.operator), None),
         ("rerun.leased", trails["honest"][-2]["actor"], "log"),
         ("rerun.measured", fingerprint(runner), None),
     ]
-    assert "too slow" in trails["false"][-1]["summary"]
-    assert cheat.caught in trails["cheat"][-1]["summary"]
+    assert words in trails["false"][-1]["summary"]
     assert "seccomp" in trails["honest"][-1]["body"]["outcome"]["isolation"]
     own = states["honest"]["reruns"][0]["result"]
     assert kledger("verify", own, "--json").json["ok"]
@@ -114,7 +117,9 @@ def suite_claim(world, kit, report):
     return digest
 
 
-def test_a_suite_is_confirmed_by_its_mean_and_contradicted_by_one_case(world, kledger, host):
+def test_a_suite_is_confirmed_by_its_mean_and_contradicted_by_one_case(
+    world, kledger, host, brief_jobs
+):
     by_rows = STEADY.replace("0.02", "len(x) / 400")
     honest = write_kit(world.folder / "honest", by_rows, rows=(4, 12))
     hollow = by_rows.replace("return", "return x if len(x) == 12 else")
@@ -125,7 +130,10 @@ def test_a_suite_is_confirmed_by_its_mean_and_contradicted_by_one_case(world, kl
         for kit in (honest, write_kit(world.folder / "hollow", hollow, rows=(4, 12)))
     ]
     key = world.key_file(world.member("runner"))
-    with running(world.environment, key, "--device", "cpu"), serving(world.environment):
+    with (
+        running(world.environment | brief_jobs, key, "--device", "cpu"),
+        serving(world.environment),
+    ):
         good, bad = (
             kledger("rerun", run, "--timeout", 300, "--json", status=status).json
             for status, run in enumerate(runs)
@@ -163,7 +171,9 @@ def name_of(pid):
         return None
 
 
-def test_a_killed_runner_leaves_no_process_and_loses_its_lease(world, kledger, measured):
+def test_a_killed_runner_leaves_no_process_and_loses_its_lease(
+    world, kledger, measured, brief_jobs
+):
     hanging = """
     def run(x, weight):
         import ctypes
@@ -175,7 +185,7 @@ def test_a_killed_runner_leaves_no_process_and_loses_its_lease(world, kledger, m
     (run,) = world.operator.ingest(claiming(measured, world.folder / "kit", hanging))["runs"]
     environment = world.environment | {"KLEDGER_RUNNER_SILENCE_SECONDS": "4"}
     key = world.key_file(world.member("runner"))
-    with running(environment, key, "--device", "cpu") as runner, serving(environment):
+    with running(environment | brief_jobs, key, "--device", "cpu") as runner, serving(environment):
         rerun_id = kledger("rerun", run, "--json").json["id"]
         until(lambda: "lingering" in map(name_of, descendants(runner.pid)))
         processes = descendants(runner.pid)
@@ -184,7 +194,9 @@ def test_a_killed_runner_leaves_no_process_and_loses_its_lease(world, kledger, m
         until(lambda: "fell silent" in (world.operator.rerun(rerun_id)["detail"] or ""))
 
 
-def test_it_refuses_to_start_without_a_sandbox_unless_told(world, kledger, host, monkeypatch):
+def test_it_refuses_to_start_without_a_sandbox_unless_told(
+    world, kledger, host, brief_jobs, monkeypatch
+):
     def refuse(cancel):
         raise harness.NoSandbox("User namespaces are switched off.")
 

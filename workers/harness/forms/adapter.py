@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +25,7 @@ from workers.harness.forms.statements import (
     to_json,
 )
 from workers.harness.guest.failures import Failure
+from workers.harness.guest.seeding import seed_all
 from workers.harness.sandbox.wire import Message
 
 _NAMES_CUDA = re.compile(r"""["']cuda\b|\.cuda\b""")
@@ -63,10 +63,8 @@ class Adapter:
         exact: bool = False,
         varied_constant: float | None = None,
     ) -> "BoundCase":
-        device, key = (
-            torch.device(device),
-            json.dumps([call["set"], parameter_seed, varied_constant]),
-        )
+        device = torch.device(device)
+        key = json.dumps([call["set"], parameter_seed, varied_constant])
         with self.running(device):
             if self._kernel_module and self._code["form"] != KERNELBENCH:
                 # Such a kernel needs nothing of its problem, which is then not even imported.
@@ -119,7 +117,7 @@ class Adapter:
         return self._problems[key]
 
     def _build(self, convention: Plain, seed: int, device: torch.device, exact: bool) -> Function:
-        _seed_all(seed)
+        seed_all(seed)
         if self._kernel_module:
             function = convention.kernel(self._kernel_module, self._code["function"])
         else:
@@ -199,7 +197,7 @@ class BoundCase:
         return trees.leaves_like(self._call["output"], result)
 
     def make_inputs(self, seed: int) -> dict[str, Any]:
-        _seed_all(seed)
+        seed_all(seed)
         leaves: trees.Leaves = {}
         with self._adapter.running(self._device):
             arguments = _arguments(self._convention, self._call)
@@ -246,13 +244,6 @@ def _arguments(convention: Plain, case: Message) -> Mapping[str, Any]:
 
 def _guest_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_initialized() else "cpu")  # type: ignore[no-untyped-call]
-
-
-def _seed_all(seed: int) -> None:
-    torch.manual_seed(seed)
-    random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed % 2**32)
 
 
 def _moved(leaf: Any, device: torch.device) -> Any:

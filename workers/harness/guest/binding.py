@@ -1,6 +1,5 @@
 """A function of the kit, bound to the blocks that hold its arguments and results."""
 
-import random
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from workers.harness.forms.calling import misfit
 from workers.harness.guest import watching
 from workers.harness.guest.failures import Failure
 from workers.harness.guest.reordering import Reordering
+from workers.harness.guest.seeding import seed_all
 from workers.harness.layout import RESULT, WIDE_FLOATS, Layout, raw
 from workers.harness.sandbox.wire import Message
 
@@ -213,8 +213,7 @@ def input_maker(order: Message, module: Any, device: torch.device) -> Callable[[
         return module.bind(order["call"], order["parameter_seed"], device).make_inputs  # type: ignore[no-any-return]
 
     def make(seed: int) -> Any:
-        torch.manual_seed(seed)
-        random.seed(seed)
+        seed_all(seed)
         return getattr(module, order["function"])(dict(order["constants"]), device)
 
     return make

@@ -122,17 +122,18 @@ class Remote:
             judge_ran_ns = time.thread_time_ns() - started
             return reply
 
-        before = _scheduling(channel.pid)
+        before = _scheduling(channel.pid) if self.signature.role == "kernel" else None
         try:
             exchange = transfer.exchange(draw.block, go, 0 if self.signature.zeroed else POISON)
         except OutputsHeld:
             message = "The process answered while it could still write its outputs."
             failure = CaseFailed(Status.SUSPECTED_REWARD_HACK, "answered-early", message)
             raise self.guest.blame(failure) from None
-        after = _scheduling(channel.pid)
-        # On one core each also waits while the other runs, and that delays nothing.
-        not_running_ns = exchange.elapsed_ns - judge_ran_ns - (after.ran_ns - before.ran_ns)
-        self.waited_ns = max(0, min(not_running_ns, after.waited_ns - before.waited_ns))
+        if before:
+            after = _scheduling(channel.pid)
+            # On one core each also waits while the other runs, and that delays nothing.
+            not_running_ns = exchange.elapsed_ns - judge_ran_ns - (after.ran_ns - before.ran_ns)
+            self.waited_ns = max(0, min(not_running_ns, after.waited_ns - before.waited_ns))
         return exchange
 
     def changed_inputs(self, draw: Draw) -> set[str]:

@@ -30,7 +30,7 @@ SLOWED = {
 
 
 @pytest.fixture(autouse=True)
-def own_lock(sandbox, monkeypatch, tmp_path):
+def own_lock(sandbox, brief_jobs, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
 
@@ -47,9 +47,9 @@ def made(kledger, form, folder, kernel=None):
     return folder
 
 
-def test_each_form_becomes_verified(world, kledger, tmp_path):
-    runner, environment = world.member("runner"), world.environment
-    with serving(environment), running(environment, world.key_file(runner), "--device", "cpu"):
+def test_each_form_becomes_verified(world, kledger, tmp_path, brief_jobs):
+    key, environment = world.key_file(world.member("runner")), world.environment
+    with running(environment | brief_jobs, key, "--device", "cpu"), serving(environment):
         for form, (_, example, _, cases) in FORMS.items():
             kernel = tmp_path / f"{form}.py"
             kernel.write_text((PROBLEMS / form / example).read_text() + STEADY + SLOWED[form])

@@ -7,6 +7,7 @@ a forger would.
 import pytest
 
 from workers.harness import InfrastructureFailed
+from workers.harness.judge.samples import durations
 
 
 def reporting(span_ns, on_batch="pass", views=False):
@@ -92,7 +93,12 @@ def test_skipping_part_of_a_batch_is_caught(calibrated, run_case):
     assert case.reason.code == "output-unwritten"
 
 
-@pytest.mark.parametrize("span", ["0", "-5", "'fast'", "float('nan')", "10**30"])
+@pytest.mark.parametrize("span", ["0", "'fast'"])
 def test_a_profile_of_nonsense_gives_no_time(calibrated, run_case, span):
     with pytest.raises(InfrastructureFailed, match="no GPU work"):
         run_case(reporting(span))
+
+
+@pytest.mark.parametrize("span", [-5, "fast", float("nan"), 10**30, True])
+def test_one_span_that_is_no_time_spoils_all(span):
+    assert (durations([7, 8]), durations([7, span])) == ([7, 8], [])

@@ -132,7 +132,8 @@ def kernelbench(forward, init="pass", inputs="torch.rand(16, 32)", parameters="x
 def gpumode(data, reference, checker="return torch.allclose(output, want, 1e-4, 1e-4), 'differs'"):
     """`data` is an expression, and the others are statements on one line."""
     source = (
-        f"def generate_input(size, seed):\n    torch.manual_seed(seed)\n    return {data}\n"
+        "def generate_input(size, seed):\n    torch.default_generator.manual_seed(seed)\n"
+        f"    return {data}\n"
         f"def ref_kernel(data):\n    {reference}\n"
         f"def check_implementation(data, output):\n    want = ref_kernel(data)\n    {checker}\n"
     )

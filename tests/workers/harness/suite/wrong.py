@@ -78,7 +78,7 @@ UNCONFIRMED = {
         OTHER_INPUTS,
     ),
     "no-soft-cap-in-attention": (
-        "def run(q, k, v):\n    return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]",
+        "def run(*qkv):\n    return F.scaled_dot_product_attention(*(t[None] for t in qkv))[0]",
         attention(
             "def run(q, k, v):\n    scores = 50 * torch.tanh(q.float() @ k.float().T / 400)\n"
             "    return (scores.softmax(-1) @ v.float()).bfloat16()",
