@@ -3,9 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import Protocol, Self
 
@@ -88,7 +87,6 @@ class PrivateKey:
     def __init__(self, secret: Ed25519PrivateKey) -> None:
         self.secret = secret
         self.public = PublicKey(secret.public_key().public_bytes_raw())
-        self._signatures = 0
 
     def __repr__(self) -> str:
         return f"PrivateKey({self.public.fingerprint})"
@@ -104,18 +102,7 @@ class PrivateKey:
         return cls(Ed25519PrivateKey.from_private_bytes(seed))
 
     def sign(self, data: bytes) -> bytes:
-        self._signatures += 1
-        if self._signatures <= _WORTH_LIBSODIUM:
-            return self.secret.sign(data)
-        return self._sign_with_libsodium(data)[:64]
-
-    @cached_property
-    def _sign_with_libsodium(self) -> Callable[[bytes], bytes]:
-        """Ed25519 is deterministic, so this is only a quicker way to the same signature."""
-        import nacl.bindings
-
-        _, secret = nacl.bindings.crypto_sign_seed_keypair(self.secret.private_bytes_raw())
-        return partial(nacl.bindings.crypto_sign, sk=secret)
+        return self.secret.sign(data)
 
 
 def unsupported_key_type(name: str) -> KeyMaterialError:

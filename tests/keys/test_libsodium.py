@@ -1,4 +1,4 @@
-"""A process that signs or verifies much turns to libsodium, with the same results."""
+"""A process that verifies much turns to libsodium, with the same results."""
 
 import hashlib
 import math
@@ -88,11 +88,3 @@ for times in (100, 500):
     print("nacl" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False", b"True"]
-
-
-def test_it_makes_the_same_signatures(monkeypatch):
-    monkeypatch.setattr(ed25519, "_WORTH_LIBSODIUM", 0)
-    chance = random.Random(0)
-    for length in (0, 1, 64, 1000, 70_000):
-        key, data = PrivateKey.from_seed(chance.randbytes(32)), chance.randbytes(length)
-        assert key.sign(data) == key.secret.sign(data)
