@@ -19,10 +19,9 @@ import os, sys
 from kledger import cli
 from kledger.cli.commands import ingest
 from ledger.ingest import preparation
-from ledger import check
-from ledger.check import log
-ingest._WORTH_A_FORK = preparation._WORTH_A_FORK_BYTES = check._WORTH_A_FORK = 0
-preparation.BLOCK_RECORDS = log._EVENTS_PER_STEP = 20
+from ledger.check import log, ranges
+ingest._WORTH_A_FORK = preparation._WORTH_A_FORK_BYTES = 0
+preparation.BLOCK_RECORDS = log.EVENTS_PER_STEP = ranges.EVENTS_PER_STEP = 20
 os.sched_getaffinity = lambda pid: {0, 1}
 os.register_at_fork(after_in_parent=lambda: print("forked", file=sys.stderr))
 cli.main()
@@ -62,7 +61,7 @@ def test_a_forked_ingestion_and_check_equal_the_plain_ones(any_world, tmp_path):
     assert [f"{problem['where']}: {problem['detail']}"] == any_world.problems()
 
 
-def test_either_half_of_a_forked_check_finds_what_the_plain_one_does(world, tmp_path):
+def test_each_range_of_a_forked_check_finds_what_the_plain_one_does(world, tmp_path):
     world.operator.ingest(manifests.write_export(tmp_path / "export.jsonl", runs=30))
     middle = world.size // 2
 

@@ -168,10 +168,10 @@ def kledger(tmp_path, monkeypatch, capfd):
 
 
 @contextmanager
-def serving(environment, *options):
+def serving(environment, *options, cwd=None):
     """Run `kledger serve` on a free port, and yield its address."""
     command = [sys.executable, "-m", "kledger", "serve", "--port=0", "--json", *options]
-    with spawn(command, env=os.environ | environment, stdout=subprocess.PIPE) as server:
+    with spawn(command, env=os.environ | environment, stdout=subprocess.PIPE, cwd=cwd) as server:
         try:
             url = json.loads(server.stdout.readline())["url"]
             httpx.get(f"{url}/readyz", timeout=60).raise_for_status()

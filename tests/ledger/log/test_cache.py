@@ -1,4 +1,4 @@
-"""A view that leans on the memo, or has no snapshot, reads what a plain view reads."""
+"""A view that leans on the cache, or has no snapshot, reads what a plain view reads."""
 
 import json
 import sqlite3
@@ -100,3 +100,21 @@ def test_a_running_process_forgets_a_history_that_was_given_up(world):
     with pytest.raises(Unauthenticated):
         world.client(lost.signer).attest(run, "reproduced", "After.")
     world.assert_sound()
+
+
+def test_postgresql_finds_the_last_erasure_without_reading_every_event(tmp_path, postgres_url):
+    rows_read = (
+        "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'events'"
+    )
+    with World(tmp_path, postgres_url) as world:
+        with world.ledger.database.writing(Lock.LOG) as connection:
+            connection.exec_driver_sql(
+                "INSERT INTO events SELECT n, time, 'manifest.recorded', actor, entry "
+                "FROM events, generate_series(100, 5000) n WHERE idx = 0; ANALYZE events"
+            )
+        with world.ledger.database.reading() as connection:
+            connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_generic_plan")
+            before = connection.exec_driver_sql(rows_read).scalar()
+            for _ in range(8):  # the driver prepares a query that is repeated
+                assert LogCache().read_tip(connection)[0].erasure is None
+            assert connection.exec_driver_sql(rows_read).scalar() - before < 100

@@ -1,0 +1,56 @@
+"""`check --incremental` reads what is new, and says what it left unread."""
+
+import shutil
+
+from ledger.log.tables import blobs, events
+from tests.support.tampering import change_cell, rows_of, unguarded
+
+
+def test_it_starts_where_the_last_check_passed(any_world, kledger):
+    def checked(*options, status=0):
+        return kledger("check", *options, status=status, **any_world.environment)
+
+    (run,) = any_world.ingest()
+    first = checked("--incremental", "--json")
+    assert (first.json["from"], first.json["notRead"]) == (0, [])
+    before = any_world.size
+    any_world.operator.attest(run, "reproduced", "Agrees.")
+    said = checked("--incremental").out
+    assert "OK: 1 new event" in said and "Not read: earlier events" in said
+
+    change_cell(any_world, events, {"idx": 5}, "actor", "other")
+    unread = checked("--incremental", "--json").json
+    assert (unread["from"], unread["projected"], len(unread["notRead"])) == (before + 1, None, 3)
+    assert "event 5" in checked(status=1).out
+
+
+def test_damage_among_new_events_fails_every_time(world, kledger):
+    kledger("check")
+    known = {row["digest"] for row in rows_of(world, blobs)}
+    world.ingest()
+    last = rows_of(world, events)[-1]
+    change_cell(world, events, last, "actor", "other")
+    for _ in range(2):
+        assert f"event {last['idx']}" in kledger("check", "--incremental", status=1).out
+    change_cell(world, events, last, "actor", last["actor"])
+    with unguarded(world) as connection:
+        connection.execute(blobs.delete().where(blobs.c.digest.not_in(known)))
+    assert "missing" in kledger("check", "--incremental", status=1).out
+
+
+def test_another_history_is_not_taken_for_the_checked_one(world, kledger, web):
+    world.ingest()
+    fork = web.fork(world)
+    world.ingest(1000)
+    fork.ingest(2000, 3000)
+    kledger("check")
+    shutil.copy(world.home.checked, fork.home.checked)
+    said = kledger("check", "--incremental", status=1, **fork.environment).out
+    assert "no longer holds the tree that was checked" in said
+
+
+def test_an_unreadable_record_is_named_and_a_full_check_replaces_it(world, kledger):
+    world.home.checked.write_bytes(b"\xff")
+    assert "A full check writes it again" in kledger("check", "--incremental", status=2).err
+    kledger("check")
+    assert kledger("check", "--incremental", "--json").json["from"] == world.size
