@@ -63,6 +63,8 @@ def projected(min_size: int = 0, *, snapshot: bool = True) -> Iterator[LogView]:
     """For reads that need projections. It may lag the log, but never `min_size`."""
     own = service()
     own.after_write()
+    if own.embedded and own.ledger.database.is_read_only:
+        min_size = 0  # nothing can bring its projections forward
     with own.ledger.projected(min_size, snapshot=snapshot, waiting=own.waiting) as view:
         if g.pop("cacheable", False):  # the first view's position, so no reply is older than it
             _note_position(view.position)
@@ -95,8 +97,12 @@ def about_run(reference: str, min_size: int, read: Callable[[LogView, str], Json
 @contextmanager
 def log_view(min_size: int = 0) -> Iterator[LogView]:
     """For reads of the log alone, which is never behind. `min_size` still waits for projections."""
+    await_projections(min_size)
+    with service().ledger.log.view() as view:
+        yield view
+
+
+def await_projections(min_size: int) -> None:
     if min_size:
         with projected(min_size):
             pass
-    with service().ledger.log.view() as view:
-        yield view

@@ -56,7 +56,7 @@ class Settings:
     attestations_per_day: int = 20
     reruns_per_day: int = 20  # that one key may ask for
     open_reruns_per_run: int = 25  # that one key may have waiting
-    public_leases_per_run: int = 3  # that keys without a role can cause, ever
+    public_leases_per_run: int = 1  # that keys without a role can cause, ever
     submissions_per_day: int = 10  # by one key
     submission_bytes_per_day: int = 32 << 20
     max_submission_bytes: int = 8 << 20

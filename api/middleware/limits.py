@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 
 from flask import Flask, g, request
 
@@ -11,10 +11,12 @@ from ledger.errors import Unavailable
 
 PROBES = ("/healthz", "/metrics")  # wanted most when the service is in trouble
 MAX_EXPORTS = 24  # each holds a thread for as long as its reader takes
+MAX_LARGE_PROOFS = 8  # that wait or run. Each holds a thread, and its body in memory
 READ_WAIT_SECONDS = 10.0
 PROOF_WAIT_SECONDS = 5.0  # most take milliseconds, so a burst of them is served
 
 _SPARE_THREADS = 16 + MAX_EXPORTS
+_READS_BY_POST = ("/verify", "/api/v1/verify", "/api/v1/proofs", "/api/v1/blob-batches")
 
 
 class Limit:
@@ -44,10 +46,15 @@ class ProofLimiter:
     def __init__(self, size: int) -> None:
         message = "Too many proofs are being made or checked."
         self._small, self._large = (Limit(n, message, PROOF_WAIT_SECONDS) for n in (size, 1))
+        self._large_queue = Limit(MAX_LARGE_PROOFS, message)
+        self.large_bodies = Limit(MAX_LARGE_PROOFS, message)
 
-    def place(self, *, large: bool = False) -> AbstractContextManager[None]:
-        """Read the request's body first, or a slow sender keeps the slot."""
-        return (self._large if large else self._small).slot()
+    @contextmanager
+    def place(self, *, large: bool = False) -> Iterator[None]:
+        """Read the body and wait for projections first, or a slow request keeps the slot."""
+        with self._large_queue.slot() if large else nullcontext():
+            with (self._large if large else self._small).slot():
+                yield
 
 
 class ExportLimiter:
@@ -85,7 +92,8 @@ def install(app: Flask, limit: int) -> Limit:
     @app.before_request
     def acquire() -> None:
         if request.path not in PROBES:
-            taken = writes if request.method == "POST" else reads
+            is_write = request.method == "POST" and not request.path.startswith(_READS_BY_POST)
+            taken = writes if is_write else reads
             taken.acquire()
             g.limit = taken
 

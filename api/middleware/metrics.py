@@ -7,6 +7,7 @@ answer. The rest is summed over the processes that share PROMETHEUS_MULTIPROC_DI
 import math
 import os
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -79,7 +80,9 @@ class _LedgerCollector(Collector):
             yield _gauge("projection_lag_events", "Events not yet projected.", lag.events)
             yield _gauge("projection_lag_seconds", "Age of the first of those.", lag.seconds)
             about = "The last event's time less the clock's. Above 0, the clock was or is wrong."
-            yield _gauge("clock_skew_seconds", about, clock_skew(view, now))
+            yield _gauge("clock_skew_seconds", about, skew := clock_skew(view, now))
+            jumped = ledger.clock_guard.is_jump(now, now + timedelta(seconds=skew))
+            yield _gauge("clock_jumped", "Whether writes are refused for the clock.", jumped)
             refusing = ledger.guard.fault(saved, view) is not None
             yield _gauge("rolled_back", "Whether the database lacks signed events.", refusing)
             depth = GaugeMetricFamily("kledger_rerun_queue_depth", "Open reruns.", labels=["state"])

@@ -1,11 +1,12 @@
 """Proofs for those who check for themselves, and the same checks made by the server."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from flask import Response, request
 
-from api.context import log_view, projected, service
+from api.context import await_projections, log_view, projected, service
 from api.routing import API, JSON, get, post, validated
 from api.schemas import proofs as schemas
 from api.schemas.common import ReadQuery
@@ -69,6 +70,8 @@ def prove_digests(
     digests = list(filter(None, map(whole_digest, subjects)))
     if len(subjects) > 1 and len(digests) < len(subjects):
         raise Refused("Name several subjects by their whole digests. /proofs/subjects gives them.")
+    if not digests:
+        await_projections(min_size)
     is_large = _is_large(digests, scope) if digests else scope == "trail"
     with service().proof_limiter.place(large=is_large):
         return _reply(_proofs(min_size, witnessed).bundle(subjects, scope, size=size, part=part))
@@ -78,6 +81,7 @@ def prove_digests(
 def resolve_subjects(min_size: int) -> Json:
     """The whole digest that each prefix, id or link names."""
     subjects = validated(schemas.References(), parse_json(request.get_data()))["subjects"]
+    await_projections(min_size)
     with service().proof_limiter.place():
         return {"digests": _proofs(min_size).resolve(subjects)}
 
@@ -140,16 +144,25 @@ def verify_upload(
         raise Refused(f"The auditor's key cannot be used: {error}.", code="bad-key") from None
     demands = Demands(min_level, auditors=auditors, max_age=parse_age(max_age))
     request.max_content_length = MAX_VERIFIED_BYTES
-    data = request.get_data()
-    if not data:
-        raise Refused("The body is empty. Send the file itself, as `curl --data-binary` does.")
-    return verify_on_server([("body", data)], demands, min_size)
+    with room_for_body():
+        data = request.get_data()
+        if not data:
+            raise Refused("The body is empty. Send the file itself, as `curl --data-binary` does.")
+        return verify_on_server([("body", data)], demands, min_size)
+
+
+def room_for_body() -> AbstractContextManager[None]:
+    """Taken before the body is read, so that few large ones are in memory at once."""
+    length = request.content_length
+    is_large = "Transfer-Encoding" in request.headers if length is None else length > _LARGE_BYTES
+    return service().proof_limiter.large_bodies.slot() if is_large else nullcontext()
 
 
 def verify_on_server(
     given: Sequence[str | tuple[str, bytes]], demands: Demands, min_size: int
 ) -> Json:
     """Each of `given` is a line of text, or a file's name and content. No file is opened."""
+    await_projections(min_size)
     prover = _proofs(min_size).first_hand()
     verifier = Verifier(
         demands,

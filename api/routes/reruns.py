@@ -140,4 +140,4 @@ def list_runners(min_size: int) -> Json:
 def show_budget(min_size: int) -> Json:
     """The daily budget of device time, and how much the last 24 hours took."""
     with log_view(min_size) as view:
-        return queries.budget(view, service().ledger.log.clock())
+        return queries.budget(view, service().ledger.settings, service().ledger.log.clock())

@@ -21,9 +21,11 @@ from ledger.ingest.preparation import Spool, prepare
 from ledger.ingest.submitting import bounded, require_uncompressed, submission_of
 from ledger.kits import problem_digest
 from ledger.log.batch import Batch
+from ledger.log.clock import ClockGuard
 from ledger.log.tables import events, first_after
 from ledger.log.view import LogView
 from ledger.log.writer import Appended, Log
+from ledger.runtime.home import Home
 from ledger.settings import Settings
 
 DAY = timedelta(days=1)
@@ -47,11 +49,13 @@ def require_room(
     query = query.where(events.c.actor.in_(keys), events.c.type + "" == SubmissionReceived.TYPE)
     found = view.events(sorted(view.connection.scalars(query, {"since": since})))
     found += [event for event, _ in view.added] if isinstance(view, Batch) else []
-    earlier = [
-        (event.time, event.body.size)
+    own = [
+        (event, event.body.size)
         for event in found
         if isinstance(event.body, SubmissionReceived) and event.actor in keys
     ]
+    times = ClockGuard(Home(settings).clock).real_times([(e.index, e.time) for e, _ in own], now)
+    earlier = [(time, size) for time, (_, size) in zip(times, own, strict=True) if time > since]
     if len(earlier) >= settings.submissions_per_day:
         rule = f"A key may make {settings.submissions_per_day} submissions a day"
     elif size + sum(size for _, size in earlier) > settings.submission_bytes_per_day:

@@ -1,5 +1,6 @@
 """How each kind of database is named, connected to and pooled."""
 
+import os
 import select
 import sqlite3
 from pathlib import Path
@@ -34,6 +35,9 @@ def parse_url(text: str) -> sa.URL:
 
 
 def sqlite_engine(url: sa.URL) -> sa.Engine:
+    path = Path(url.database or "")
+    if _is_frozen(path):
+        url = url.set(database=path.resolve().as_uri(), query={"immutable": "1", "uri": "true"})
     engine = sa.create_engine(
         url,
         connect_args={"timeout": 30, "cached_statements": 256},
@@ -45,12 +49,22 @@ def sqlite_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: sa.pool.ConnectionPoolEntry) -> None:
-        record.info["file"] = file_identity(Path(url.database or ""))
+        record.info["file"] = file_identity(path)
         connection.isolation_level = None  # `reading` and `writing` say BEGIN themselves
         for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def _is_frozen(path: Path) -> bool:
+    """In a read-only folder SQLite cannot make its -shm file. With no writer it needs none."""
+    try:
+        if os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
+            return False
+        return not path.stat().st_mode & 0o222 or bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+    except OSError:
+        return False
 
 
 def postgres_engine(url: sa.URL) -> sa.Engine:

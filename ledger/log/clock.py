@@ -31,15 +31,18 @@ class ClockGuard:
         self._path = path
         self._last_good: tuple[datetime, float] | None = None
 
-    def require_plausible(self, now: datetime, last_event: str) -> None:
+    def is_jump(self, now: datetime, last_event: datetime) -> bool:
         """A process that ran throughout an idle time knows that it passed, and asks nobody."""
-        known = parse_instant(last_event)
+        known = last_event
         if self._last_good:
             then, started = self._last_good
             known = max(known, then + timedelta(seconds=time.monotonic() - started))
-        if now - known > MAX_JUMP and format_instant(now - MAX_JUMP) > self._load().confirmed:
+        return now - known > MAX_JUMP and format_instant(now - MAX_JUMP) > self._load().confirmed
+
+    def require_plausible(self, now: datetime, last_event: str) -> None:
+        if self.is_jump(now, last := parse_instant(last_event)):
             raise Unavailable(
-                f"The clock says {format_instant(now)}, which is {(now - known).days:,} days after "
+                f"The clock says {format_instant(now)}, which is {(now - last).days:,} days after "
                 "the last event. Nothing is written, since the log's time can never go back. Set "
                 "the clock or, if the ledger was merely idle, run `kledger confirm-clock`.",
                 code="clock-jump",

@@ -17,7 +17,9 @@ _MOST_COMPLETIONS = 64
 
 def index_runs(target: sa.Connection, documents: Mapping[int, str]) -> None:
     """Replace the tokens of the runs with these keys."""
-    stored: dict[int, str] = dict(target.execute(sa.select(search).where(search.c.run.in_(documents))).all())
+    stored: dict[int, str] = dict(
+        target.execute(sa.select(search).where(search.c.run.in_(documents))).all()
+    )
     new = sorted(row for row in documents.items() if stored.get(row[0]) != row[1])
     old = [(key, stored[key]) for key, _ in new if key in stored]
     if old:

@@ -103,10 +103,10 @@ def list_runners(view: LogView, settings: Settings, now: datetime) -> Json:
     return {"items": items, "next": None, "asOf": view.size}
 
 
-def budget(view: LogView, now: datetime) -> Json:
+def budget(view: LogView, settings: Settings, now: datetime) -> Json:
     return {
         "seconds": daily_budget(view),
-        "usedSeconds": round(device_seconds(view, now), 1),
+        "usedSeconds": round(device_seconds(view, settings, now), 1),
         "lastStatement": last_budget_statement(view),
     }
 

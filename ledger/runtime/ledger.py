@@ -44,9 +44,8 @@ class Ledger:
         self.home = Home(settings)
         self.database = Database(self.home.database_url)
         self.guard = RollbackGuard(self.home.checkpoint, settings.witnesses)
-        self.log = Log(
-            self.database, self.home.log_signer, clock, self.guard, ClockGuard(self.home.clock)
-        )
+        self.clock_guard = ClockGuard(self.home.clock)
+        self.log = Log(self.database, self.home.log_signer, clock, self.guard, self.clock_guard)
         self.log.before_write = self._detect_rollback_once = cache(self.detect_rollback)
 
     @classmethod

@@ -29,7 +29,7 @@ class Matcher:
         self._present = [r for r in known_runners(view, now).values() if r.is_present(recent)]
         self.busy = {rerun.lease.body.runner for rerun in leased if rerun.lease}
         budget = daily_budget(view)
-        self._spent = budget is not None and device_seconds(view, now) >= budget
+        self._spent = budget is not None and device_seconds(view, settings, now) >= budget
 
     def free_runners(self) -> list[Runner]:
         return [] if self._spent else list(filter(self._is_free, self._present))

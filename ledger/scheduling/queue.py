@@ -18,6 +18,7 @@ from ledger.events.claims import claim_of
 from ledger.events.requests import REQUEST_TYPES, Request, RunRequests, of_request, run_of
 from ledger.events.reruns import OPEN, Rerun, RerunLeased, RerunTaken, reruns_of
 from ledger.events.submissions import with_parts
+from ledger.log.clock import ClockGuard
 from ledger.log.staged import StagedView
 from ledger.log.tables import events, first_after
 from ledger.log.view import LogView
@@ -25,6 +26,8 @@ from ledger.projections import tables
 from ledger.projections.projector import projected_size
 from ledger.runners.messages import Job
 from ledger.runs.run import read_run
+from ledger.runtime.home import Home
+from ledger.settings import Settings
 
 BUDGET_PERIOD = timedelta(days=1)
 
@@ -82,15 +85,18 @@ def recent_leases(view: LogView, now: datetime) -> list[AnyEvent]:
     return [lease for lease in leases if lease.time > since]
 
 
-def device_seconds(view: LogView, now: datetime) -> float:
+def device_seconds(view: LogView, settings: Settings, now: datetime) -> float:
     """How long the leases of the last 24 hours were held, by the ledger's own clock."""
     recent = {lease.index: _lease(lease).run for lease in recent_leases(view, now)}
+    clock, since = ClockGuard(Home(settings).clock), format_instant(now - BUDGET_PERIOD)
     held = timedelta()
     for rerun in _reruns(view, set(recent.values())):
         for attempt in rerun.attempts:
             if attempt.lease.index in recent:
-                end = parse_instant(attempt.ending.time) if attempt.ending else now
-                held += max(end - parse_instant(attempt.lease.time), timedelta())
+                ends = [(e.index, e.time) for e in (attempt.lease, attempt.ending) if e]
+                start, end, *_ = *clock.real_times(ends, now), format_instant(now)
+                if since < start < end:
+                    held += parse_instant(end) - parse_instant(start)
     return held.total_seconds()
 
 

@@ -98,7 +98,7 @@ def _hold(
     if is_public(request, view.authority):
         limit = settings.public_leases_per_run
         if sum(len(job.attempts) for job in _public_jobs(view, requests)) >= limit:
-            return f"a maintainer to ask for it: keys without a role have had their {limit} leases"
+            return "a maintainer to ask for it: keys without a role have used up their leases"
     return None
 
 

@@ -12,6 +12,7 @@ from ledger.queries.ledger import projection_lag
 from ledger.runtime.ledger import Ledger
 from ledger.settings import Settings
 from tests.support.ledgers import ORIGIN
+from tests.support.reruns import Lab, advance, claim, kit_folder
 from tests.support.traffic import assert_kept, attestation
 
 
@@ -41,7 +42,9 @@ def test_a_clock_far_ahead_writes_nothing_and_freezes_nothing(world):
     with pytest.raises(Unavailable, match=r"365 days after the last event.*confirm-clock"):
         client.submit(attestation(client.signer, run, "Too early."))
     assert world.size == size
+    assert "kledger_clock_jumped 1" in app.test_client().get("/metrics").text
     log.clock = lambda: datetime.now(UTC)
+    assert "kledger_clock_jumped 0" in app.test_client().get("/metrics").text
     client.submit(attestation(client.signer, run, "In time."))
 
 
@@ -77,3 +80,28 @@ def test_quotas_refill_by_the_real_clock_while_the_log_is_ahead(any_world):
     metrics = app.test_client().get("/metrics").text
     skew = float(metrics.partition("\nkledger_clock_skew_seconds ")[2].split()[0])
     assert skew == pytest.approx((20 * 24 - 26) * 3600, abs=1)
+
+
+def test_submissions_and_device_time_count_by_the_real_clock(world):
+    run, lab, member = claim(world), Lab(world), world.member()
+    clock = world.log.clock
+    advance(world, 20 * 24 * 3600)
+    world.operator.set_budget(3600)
+    world.log.clock = clock
+
+    world.operator.request_rerun(run)
+    job = lab.take()
+    advance(world, 120)
+    lab.finish(job)
+    assert world.operator.budget()["usedSeconds"] == pytest.approx(120, abs=60)
+
+    app = world.public_app(submissions_per_day=1)
+    client, log = world.client(member.signer, app), app.extensions["kledger"].ledger.log
+    log.clock = world.log.clock
+    client.publish(kit_folder(world, 3000))
+    with pytest.raises(RateLimited):
+        client.publish(kit_folder(world, 4000))
+    advance(world, 25 * 3600)
+    log.clock = world.log.clock
+    client.publish(kit_folder(world, 4000))
+    assert world.operator.budget()["usedSeconds"] == 0

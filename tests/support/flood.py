@@ -6,7 +6,7 @@ from tests.support.ledgers import fingerprint
 from tests.support.reruns import kit_folder, sweep
 
 
-def flood(world, run, lab, rounds):
+def flood(world, run, lab, rounds, result="confirmed"):
     """Each round has one event of each kind, and `lab` takes every lease that they cause."""
     for number in range(rounds):
         stranger = world.member(name=f"Stranger {number}")
@@ -17,7 +17,7 @@ def flood(world, run, lab, rounds):
         lab.beat()
         sweep(world)
         if job := lab.beat(unfit="It takes one job a round."):
-            lab.finish(job)
+            lab.finish(job, result)
         try:
             stranger.cancel_rerun(request, "Changed my mind.")
         except LedgerError as error:

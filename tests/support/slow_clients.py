@@ -5,11 +5,17 @@ from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 HOST = "HTTP/1.1\r\nHost: localhost\r\n"
+PROOF_BODY = 'Content-Length: 25\r\n\r\n{"subjects":["abcdef12"]}'
 # How many of each kind, and what each sends.
 SLOW_CLIENTS = {
     "half-sent requests": (300, f"GET /api/v1/runs {HOST}X-Unfinished: "),
     "stalled uploads": (150, f"POST /api/v1/verify {HOST}Content-Length: 1000000\r\n\r\n{{"),
     "waiting reads": (150, f"GET /api/v1/runs?minSize=99999999 {HOST}\r\n" * 20),
+    "waiting verifications": (
+        150,
+        f"GET /api/v1/digests/abcdef12?minSize=99999999 {HOST}\r\n" * 20,
+    ),
+    "waiting proofs": (150, f"POST /api/v1/proofs?minSize=99999999 {HOST}{PROOF_BODY}" * 20),
     "unread exports": (16, f"GET /api/v1/export {HOST}\r\n"),
 }
 

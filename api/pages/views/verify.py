@@ -4,7 +4,7 @@ from flask import Response, request
 
 from api.pages.rendering import page, render
 from api.problems import status_of
-from api.routes.proofs import MAX_VERIFIED_BYTES, verify_on_server
+from api.routes.proofs import MAX_VERIFIED_BYTES, room_for_body, verify_on_server
 from api.schemas.common import ReadQuery, parameter
 from ledger.errors import NotFound, Refused
 from ledger.verify.demands import Demands
@@ -30,6 +30,11 @@ def verify_page(min_size: int, digest: str = "") -> Response:
 def verify_form(min_size: int) -> Response:
     """Verify the form's `text` and each `file`, with a result for each."""
     request.max_content_length = request.max_form_memory_size = MAX_VERIFIED_BYTES
+    with room_for_body():
+        return _outcome(*_read_form(), min_size)
+
+
+def _read_form() -> tuple[str, list[str | tuple[str, bytes]]]:
     text = request.form.get("text", "").replace("\r\n", "\n")  # as it was before the form sent it
     line = text.strip()
     given: list[str | tuple[str, bytes]] = []
@@ -40,7 +45,7 @@ def verify_form(min_size: int) -> Response:
     given += [
         (file.filename or "file", file.read()) for file in request.files.getlist("file") if file
     ]
-    return _outcome(text, given, min_size)
+    return text, given
 
 
 def _outcome(text: str, given: list[str | tuple[str, bytes]], min_size: int) -> Response:

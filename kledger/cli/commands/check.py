@@ -44,6 +44,8 @@ def _check_stored(trust: NoteKey | None, incremental: bool) -> dict[str, Any]:
     try:
         if not report.problems:
             remember_checked(home.checked, report.checkpoint)
+        elif not since:  # or an incremental check would pass over what this one found
+            home.checked.unlink(missing_ok=True)
     except (OSError, LedgerError) as error:
         if incremental:  # a read-only home can still be checked in full
             console.say(f"The next check cannot start from this one: {error}")

@@ -22,6 +22,7 @@ def test_it_starts_where_the_last_check_passed(any_world, kledger):
     unread = checked("--incremental", "--json").json
     assert (unread["from"], unread["projected"], len(unread["notRead"])) == (before + 1, None, 3)
     assert "event 5" in checked(status=1).out
+    assert "event 5" in checked("--incremental", status=1).out
 
 
 def test_damage_among_new_events_fails_every_time(world, kledger):

@@ -89,7 +89,7 @@ def test_strangers_get_few_leases_and_role_holders_are_exempt(world):
         member.request_rerun(run)
         lab.finish(lab.take(), "inconclusive")
     held = member.request_rerun(run)["id"]
-    assert lab.take() is None and "have had their 3 leases" in member.rerun(held)["waitingFor"]
+    assert lab.take() is None and "used up their leases" in member.rerun(held)["waitingFor"]
     own = world.member("ingester").request_rerun(run)["id"]
     assert world.operator.event(own)["type"] == "rerun.requested"
     lab.finish(lab.take())
