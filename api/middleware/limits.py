@@ -52,9 +52,9 @@ class ProofLimiter:
     @contextmanager
     def place(self, *, large: bool = False) -> Iterator[None]:
         """Read the body and wait for projections first, or a slow request keeps the slot."""
-        with self._large_queue.slot() if large else nullcontext():
-            with (self._large if large else self._small).slot():
-                yield
+        queue = self._large_queue.slot() if large else nullcontext()
+        with queue, (self._large if large else self._small).slot():
+            yield
 
 
 class ExportLimiter:

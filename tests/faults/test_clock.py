@@ -1,17 +1,19 @@
 """A clock that steps back, or jumps ahead."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from ledger.commands.creation import create_ledger
+from ledger.commands.submissions import require_room
 from ledger.errors import RateLimited, Unavailable
 from ledger.events.notes import Attested
 from ledger.events.statements import sign_statement
 from ledger.queries.ledger import projection_lag
 from ledger.runtime.ledger import Ledger
 from ledger.settings import Settings
-from tests.support.ledgers import ORIGIN
+from tests.support.ledgers import ORIGIN, fingerprint
 from tests.support.reruns import Lab, advance, claim, kit_folder
 from tests.support.traffic import assert_kept, attestation
 
@@ -86,7 +88,10 @@ def test_submissions_and_device_time_count_by_the_real_clock(world):
     run, lab, member = claim(world), Lab(world), world.member()
     clock = world.log.clock
     advance(world, 20 * 24 * 3600)
-    world.operator.set_budget(3600)
+    attested = sign_statement(
+        Attested(run, "reproduced"), member.signer, ORIGIN, world.log.clock(), {"note": "Early."}
+    )
+    member.submit(attested.to_dict())
     world.log.clock = clock
 
     world.operator.request_rerun(run)
@@ -102,6 +107,7 @@ def test_submissions_and_device_time_count_by_the_real_clock(world):
     with pytest.raises(RateLimited):
         client.publish(kit_folder(world, 4000))
     advance(world, 25 * 3600)
-    log.clock = world.log.clock
-    client.publish(kit_folder(world, 4000))
+    with world.log.view() as view:
+        one_more = SimpleNamespace(actor=fingerprint(member), body=SimpleNamespace(size=1))
+        require_room(view, one_more, app.extensions["kledger"].ledger.settings, world.log.clock())
     assert world.operator.budget()["usedSeconds"] == 0

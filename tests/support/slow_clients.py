@@ -11,7 +11,7 @@ SLOW_CLIENTS = {
     "half-sent requests": (300, f"GET /api/v1/runs {HOST}X-Unfinished: "),
     "stalled uploads": (150, f"POST /api/v1/verify {HOST}Content-Length: 1000000\r\n\r\n{{"),
     "waiting reads": (150, f"GET /api/v1/runs?minSize=99999999 {HOST}\r\n" * 20),
-    "waiting verifications": (
+    "waiting lookups": (
         150,
         f"GET /api/v1/digests/abcdef12?minSize=99999999 {HOST}\r\n" * 20,
     ),

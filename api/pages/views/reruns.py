@@ -18,7 +18,7 @@ def reruns_page(min_size: int, cursor: str | None, limit: int) -> Response:
         queue = reruns.queue(view, settings, now, None, MAX_LIMIT)
         runners = reruns.list_runners(view, settings, now)["items"]
         every = reruns.list_reruns(view, settings, now, cursor, limit)
-        budget, rules = reruns.budget(view, ledger.settings, now), reruns.rules(view)
+        budget, rules = reruns.budget(view, settings, now), reruns.rules(view)
     return render(
         "reruns.html", queue=queue, runners=runners, every=every, budget=budget, rules=rules
     )

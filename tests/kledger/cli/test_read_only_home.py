@@ -18,7 +18,7 @@ def test_it_is_read_though_its_projections_lag(world, tmp_path):
     client.submit(attestation(client.signer, run, "Not projected."))
     for database in (app.extensions["kledger"].ledger.database, world.log.database):
         database.close()
-    home = shutil.copytree(world.settings.home, tmp_path / "a snapshot?")
+    home = shutil.copytree(world.settings.home, tmp_path / "a snapshot #1")
     subprocess.run(["chmod", "-R", "a-w", home], check=True)
     try:
         for arguments in (["show", run], ["verify", run], ["check"]):
