@@ -1,4 +1,4 @@
-"""The memory that reading an upload takes, as a multiple of its size."""
+"""The memory that reading an upload or a bundle takes, as a multiple of its size."""
 
 import subprocess
 import sys
@@ -10,6 +10,7 @@ from benchmarks.workbench import Workbench
 from ledger.ingest import collect
 from ledger.ingest.text.decoding import Text
 from tests.support import inputs, manifests, results
+from tests.support.ledgers import World
 
 _MIB = 1 << 20
 # As the server reads one, but in one process. A small input first loads the code.
@@ -35,17 +36,54 @@ outcome(sys.argv[1])
 before, said = peak(), outcome(sys.argv[2])
 print(peak() - before, said)
 """
+_VERIFY = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2)
+from ledger.errors import LedgerError
+from ledger.verify.bundles.format import parse_bundle
+
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+
+before = peak()
+try:
+    said = f"{len(parse_bundle(open(sys.argv[2], 'rb').read()).entries):,} entries"
+except LedgerError as error:
+    said = error.message[:60]
+print(peak() - before, said)
+"""
 
 
 def run(bench: Workbench) -> None:
     small, large = bench.new_path(), bench.new_path()
     small.write_bytes(inputs.as_bytes(manifests.bundle()))
-    for name, data in _uploads(bench):
-        large.write_bytes(data)
-        command = [sys.executable, "-c", _READ, small, large]
-        grown, said = subprocess.check_output(command, text=True).strip().split(" ", 1)
-        size = len(data)
-        print(f"{name}, {size / _MIB:.1f} MiB: {int(grown) / size:.1f} times its size ({said})")
+    for script, inputs_read in ((_READ, _uploads(bench)), (_VERIFY, _bundles(bench))):
+        for name, data in inputs_read:
+            large.write_bytes(data)
+            command = [sys.executable, "-c", script, small, large]
+            grown, said = subprocess.check_output(command, text=True).strip().split(" ", 1)
+            ratio = int(grown) / len(data)
+            print(f"{name}, {len(data) / _MIB:.1f} MiB: {ratio:.1f} times its size ({said})")
+
+
+def _bundles(bench: Workbench) -> Iterator[tuple[str, bytes]]:
+    """A real bundle, with one member filled to 120 MiB. Each is read under a 2 GB cap."""
+    with World(bench.new_path()) as world:
+        (run,) = world.ingest()
+        real = world.app.test_client().get(f"/api/v1/runs/{run}/bundle").json
+    encode = msgspec.json.encode
+    fillers = [
+        ("entries", b"[]"),
+        ("entries", encode(real["entries"][0])),
+        ("entries", encode(real["entries"][0] | {"entry": "", "proof": []})),
+        ("subjects", encode(run)),
+        ("subjects", b'"ab"'),
+        ("roots", b'{"size":1,"rootHash":"","proof":[]}'),
+    ]
+    for member, value in fillers:
+        filled = b"[" + (value + b",") * (120 * _MIB // (len(value) + 1)) + value + b"]"
+        name = f"a bundle with {member} of {len(value):,} bytes"
+        yield name, encode(real | {member: msgspec.Raw(filled)})
 
 
 def _uploads(bench: Workbench) -> Iterator[tuple[str, bytes]]:
