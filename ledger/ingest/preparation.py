@@ -66,9 +66,9 @@ class Inventory:
 
     def __init__(self) -> None:
         self._leaves: dict[bytes, None] = {}
-        self._contents = bytearray()
+        self._contents = [bytearray() for _ in range(256)]  # by first byte, to be sorted apart
         self._first = array("q")
-        self._parts: dict[bytes, list[int]] = {}  # workloads and implementations, by digest
+        self._parts: dict[bytes, bytes] = {}  # packed numbers of workloads and implementations
         self._runs = array("q")
         self._run_digests = bytearray()
         self._named = bytearray()  # by each run: its workload, then its implementation
@@ -79,13 +79,15 @@ class Inventory:
         if leaf in self._leaves:
             return False
         self._leaves[leaf] = None
-        self._contents += b"".join(map(_raw, (record.content, *record.artifacts)))
+        for raw in map(_raw, (record.content, *record.artifacts)):
+            self._contents[raw[0]] += raw
         if isinstance(facts := record.facts, RunFacts):
             self._runs.append(number)
             self._run_digests += _raw(record.digest)
             self._named += _raw(facts.workload) + _raw(facts.implementation)
         elif isinstance(facts, WorkloadFacts | ImplementationFacts):
-            self._parts.setdefault(_raw(record.digest), []).append(number)
+            raw = _raw(record.digest)
+            self._parts[raw] = self._parts.get(raw, b"") + array("q", [number]).tobytes()
         else:
             self._first.append(number)
         return True
@@ -94,8 +96,9 @@ class Inventory:
         """Each run just after what it refers to, so that it is projected once, and early."""
         ordered, parts, named = array("q", self._first), dict(self._parts), _split(self._named)
         for run in self._runs:
-            ordered.extend((*parts.pop(next(named), ()), *parts.pop(next(named), ()), run))
-        ordered.extend(number for unused in parts.values() for number in unused)
+            ordered.frombytes(parts.pop(next(named), b"") + parts.pop(next(named), b""))
+            ordered.append(run)
+        ordered.frombytes(b"".join(parts.values()))
         return ordered
 
     def leaves(self) -> list[bytes]:
@@ -104,18 +107,18 @@ class Inventory:
 
     def contents(self) -> bytes:
         """The digests of every blob that the records name, sorted, end to end."""
-        return b"".join(sorted(set(_split(self._contents))))
+        return b"".join(b"".join(sorted(set(_split(some)))) for some in self._contents)
 
-    def runs(self) -> list[str]:
-        """The kernel runs' digests, as they came."""
-        return [f"sha256:{raw.hex()}" for raw in dict.fromkeys(_split(self._run_digests))]
+    def runs(self) -> bytes:
+        """The kernel runs' digests, as they came, end to end."""
+        return bytes(self._run_digests)
 
 
 def _raw(digest: str) -> bytes:
     return bytes.fromhex(digest.removeprefix("sha256:"))
 
 
-def _split(joined: bytearray) -> Iterator[bytes]:
+def _split(joined: bytes | bytearray) -> Iterator[bytes]:
     starts = range(0, len(joined), _DIGEST_BYTES)
     return (bytes(joined[start : start + _DIGEST_BYTES]) for start in starts)
 
@@ -134,7 +137,8 @@ class Prepared:
     @property
     def runs(self) -> list[str]:
         """Kernel runs, in input order."""
-        return self._spool.get(self._runs).decode().split()
+        digests = dict.fromkeys(_split(self._spool.get(self._runs)))
+        return [f"sha256:{raw.hex()}" for raw in digests]
 
     def blobs(self) -> list[Packed]:
         """Those that `body` names."""
@@ -197,6 +201,8 @@ def prepare(
         raise Refused(message, code="no-manifest")
     order = found.order()
     leaves = list(map(found.leaves().__getitem__, order))
+    runs, contents = spool.put(found.runs()), pack(found.contents())
+    del found  # what follows needs its memory
     body = IngestionAccepted(
         root="sha256:" + root_of(leaves).hex(),
         count=len(leaves),
@@ -204,10 +210,9 @@ def prepare(
         files=tuple(keep(_packed_file(file)) for file in reading.files),
         names=keep(pack(canonical([file.name for file in reading.files]))),
         inventory=keep(pack(b"".join(leaves))),
-        contents=keep(pack(found.contents())),
+        contents=keep(contents),
         options=options.to_statement(),
     )
-    runs = spool.put(" ".join(found.runs()).encode())
     return Prepared(reading, body, spool, runs, blobs, array("q", (places[n] for n in order)))
 
 

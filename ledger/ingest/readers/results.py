@@ -62,7 +62,7 @@ class RunWriter:
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._yielded: set[str] = set()
+        self._yielded: set[int] = set()  # digests, which take half the memory as numbers
         self._warnings: Counter[str] = Counter()
 
     def items(
@@ -89,8 +89,8 @@ class RunWriter:
         spec["sourceNative"] = native | spec.get("sourceNative", {})
         run = build("BenchmarkRun", f"{self._source}-{external_id}", spec, where, **metadata)
         for manifest in (subject.operation, *parts.values()):
-            if manifest.content_digest not in self._yielded:
-                self._yielded.add(manifest.content_digest)
+            if (digest := int(manifest.content_digest[-64:], 16)) not in self._yielded:
+                self._yielded.add(digest)
                 yield Item(manifest, artifacts=subject.code.get(manifest.digest, {}))
         yield Item(run, 0, claim_for(run.spec), subject.kit, subject.kit_parts)
 

@@ -156,8 +156,7 @@ def visible_text(markup: str, name: str) -> str:
             data = body if isinstance(body, bytes) else b""
         target: Any = _VisibleText()
         parser = etree.HTMLParser(target=target, encoding="utf-8", huge_tree=True)
-        parser.feed(data or b" ")
-        return str(parser.close())
+        return str(etree.parse(io.BytesIO(data or b" "), parser))  # feeding would copy it twice
     except (ValueError, RecursionError, etree.LxmlError):
         raise refusal(name, "the HTML is damaged; save the page again") from None
 

@@ -26,6 +26,6 @@ def test_each_run_comes_just_after_what_it_is_the_first_to_name():
     assert not any(map(inventory.add, records))
     assert list(inventory.order()) == [6, 5, 4, 1, 2, 3, 7, 0]
     assert inventory.leaves() == [leaf_hash(record.leaf()) for record in records]
-    assert inventory.runs() == [records[1].digest, records[3].digest]
+    assert inventory.runs().hex() == "".join(records[n].digest[7:] for n in (1, 3, 7))
     blobs = sorted({artifact, *(record.content for record in records)})
     assert inventory.contents().hex() == "".join(blob[7:] for blob in blobs)
