@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from keys.notes import NoteKey
-from ledger.check.incremental import NOT_READ, require_extension
+from ledger.check.incremental import NOT_READ, require_checked_authority, require_extension
 from ledger.check.ingestions import unfinished_ingestions
 from ledger.check.log import audit_log, require_last_checkpoint
 from ledger.check.projections import Replay, await_projections, scratch_database
 from ledger.check.ranges import range_audits
-from ledger.check.storage import damage_in_file, stray_rows, tolerant_text
+from ledger.check.storage import damage_in_file, erased_but_stored, stray_rows, tolerant_text
 from ledger.db.database import enlarge_cache
 from ledger.errors import CheckFailed, LedgerError, Problem
 from ledger.events.authority import require_pinned_root
@@ -74,7 +74,7 @@ def check(
         report.origin, report.root_key = authority.origin, authority.root_key.vkey
         if trust:
             require_pinned_root(authority, trust)
-        report.problems += false_cosignatures(view)
+        report.problems += [*erased_but_stored(view), *false_cosignatures(view)]
         if log.guard and (fault := log.guard.fault(kept, view)):
             report.problems.append(Problem("the latest checkpoint", fault.message))
         new = [index for index in erasures if index >= report.start]
@@ -86,6 +86,7 @@ def check(
         if since:
             with _unchecked_view(log, report) as view:
                 require_extension(view, since)
+                require_checked_authority(view, since)
                 audit_log(view, since.size, lambda done: progress(_CHECKING, done, view.size))
                 finish(view)
         else:

@@ -59,9 +59,13 @@ def stray_rows(view: LogView, key_rows: int) -> list[Problem]:
     )
     for digest in connection.scalars(gapped.limit(_SHOWN)):
         problems.append(Problem(f"blob {digest}", "It has a part that does not belong to it."))
-    for group in in_groups(list(view.erased)):
-        for digest in connection.scalars(
-            sa.select(blobs.c.digest).where(blobs.c.digest.in_(group))
-        ):
-            problems.append(Problem(f"blob {digest}", "It was erased, but is still stored."))
     return problems
+
+
+def erased_but_stored(view: LogView) -> list[Problem]:
+    stored = sa.select(blobs.c.digest).distinct()
+    return [
+        Problem(f"blob {digest}", "It was erased, but is still stored.")
+        for group in in_groups(list(view.erased))
+        for digest in view.connection.scalars(stored.where(blobs.c.digest.in_(group)))
+    ]

@@ -49,7 +49,7 @@ def pack_entry(entry: bytes) -> bytes:
         key = a2b_base64(fingerprint[len(_FINGERPRINT) :] + b"=")
     except ValueError:
         return entry
-    if _fingerprint(key) != fingerprint:
+    if len(key) != _KEY.stop - _KEY.start or _fingerprint(key) != fingerprint:
         return entry
     rest = key + signature + compress(payload, _DICTIONARY)
     return _TAG + zlib.crc32(rest).to_bytes(4) + rest

@@ -47,7 +47,9 @@ def _check_stored(trust: NoteKey | None, incremental: bool) -> dict[str, Any]:
         elif not since:  # or an incremental check would pass over what this one found
             home.checked.unlink(missing_ok=True)
     except (OSError, LedgerError) as error:
-        if incremental:  # a read-only home can still be checked in full
+        if report.problems:
+            console.say(f"`check --incremental` will pass over this damage: {error}")
+        elif incremental:  # a read-only home can still be checked in full
             console.say(f"The next check cannot start from this one: {error}")
     return report.to_json()
 

@@ -1,8 +1,11 @@
 """`check --incremental` reads what is new, and says what it left unread."""
 
+import json
 import shutil
 
-from ledger.log.tables import blobs, events
+from ledger.db.packed_entries import unpack_entry
+from ledger.events import streams
+from ledger.log.tables import blobs, event_keys, events
 from tests.support.tampering import change_cell, rows_of, unguarded
 
 
@@ -55,3 +58,41 @@ def test_an_unreadable_record_is_named_and_a_full_check_replaces_it(world, kledg
     assert "A full check writes it again" in kledger("check", "--incremental", status=2).err
     kledger("check")
     assert kledger("check", "--incremental", "--json").json["from"] == world.size
+
+
+def test_an_earlier_grant_must_be_the_one_that_was_checked(world, kledger):
+    world.ingest()
+    kledger("check")
+    grant = max(row["idx"] for row in rows_of(world, event_keys) if row["key"] == streams.AUTHORITY)
+    row = rows_of(world, events)[grant]
+    respelt = json.dumps(json.loads(unpack_entry(row["entry"]))).encode()
+    change_cell(world, events, row, "entry", respelt)
+    said = kledger("check", "--incremental", status=1).out
+    assert f"event {grant}: It is not in the tree that was checked" in said
+
+
+def test_a_row_of_no_erasure_does_not_excuse_a_missing_blob(world, kledger):
+    (run,) = world.ingest()
+    kledger("check")
+    world.operator.attest(run, "reproduced", "Agrees.")
+    with world.log.view() as view:
+        statement = view.event(view.size - 1).statement
+    world.ingest(2000)
+    row = {"key": streams.erasure(statement), "idx": world.size - 1}
+    with unguarded(world) as connection:
+        connection.execute(blobs.delete().where(blobs.c.digest == statement))
+        connection.execute(event_keys.insert().values(row))
+    assert f"wrongly has its row {row['key']}" in kledger("check", "--incremental", status=1).out
+
+
+def test_a_blob_is_not_called_erased_while_it_is_stored(world, kledger):
+    (run,) = world.ingest()
+    world.operator.attest(run, "reproduced", "Agrees.")
+    with world.log.view() as view:
+        statement = view.event(view.size - 1).statement
+    kept = [dict(row) for row in rows_of(world, blobs) if row["digest"] == statement]
+    kledger("check")
+    world.operator.erase(statement, "Private.")
+    with unguarded(world) as connection:
+        connection.execute(blobs.insert(), kept)
+    assert "erased, but is still stored" in kledger("check", "--incremental", status=1).out

@@ -31,7 +31,9 @@ def test_every_released_type_of_entry_shrinks_and_comes_back(entries):
 
 def test_an_envelope_spelt_otherwise_is_stored_as_it_is(entries):
     entry = entries[5]
-    for other in (json.dumps(json.loads(entry)).encode(), entry + b"\n", b"{}"):
+    keyid = json.loads(entry)["signatures"][0]["keyid"].encode()
+    short_key = entry.replace(keyid, b"SHA256:" + b"A" * 42 + b"=")
+    for other in (json.dumps(json.loads(entry)).encode(), entry + b"\n", b"{}", short_key):
         assert pack_entry(other) == unpack_entry(other) == other
 
 
