@@ -41,6 +41,14 @@ class _Parser(HTTPRequestParser):
 class _Channel(HTTPChannel):
     parser_class = _Parser
 
+    def writable(self) -> bool:
+        """A request's thread sends its own reply until it must wait for the reader.
+
+        waitress's loop would meanwhile spin on the socket, and keep the GIL from that thread.
+        """
+        is_sending = self.requests and self.total_outbufs_len <= self.adj.outbuf_high_watermark
+        return bool(self.will_close or (super().writable() and not is_sending))
+
 
 class BufferingWorker(Worker):  # type: ignore[misc]
     def run(self) -> None:
