@@ -65,15 +65,14 @@ class Database:
     def reading(self, *, snapshot: bool = True) -> Iterator[sa.Connection]:
         """In a snapshot, nothing that commits meanwhile is seen.
 
-        Doing without saves PostgreSQL two round trips. It is safe for one statement on the
+        Doing without saves two round trips. It is safe for one statement on the
         projections with any number on the log, whose rows never change.
         """
         with self._explained(), self.engine.connect() as connection:
             driver = driver_of(connection)  # the pool rolls back what is begun here
-            if self.is_sqlite:
-                driver.execute("BEGIN")
-            elif snapshot:
-                driver.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            if snapshot:
+                level = "" if self.is_sqlite else "ISOLATION LEVEL REPEATABLE READ READ ONLY"
+                driver.execute(f"BEGIN {level}")
             yield connection
 
     @contextmanager
