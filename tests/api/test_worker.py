@@ -1,5 +1,7 @@
 """Slow, idle and many clients, against the real server."""
 
+import socket
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +11,7 @@ import pytest
 from api.middleware.limits import MAX_EXPORTS
 from tests.support import manifests
 from tests.support.deployment import Deployment
-from tests.support.slow_clients import SLOW_CLIENTS, held_open
+from tests.support.slow_clients import HOST, SLOW_CLIENTS, held_open
 from tests.support.traffic import attestation
 
 
@@ -28,6 +30,19 @@ def test_slow_clients_leave_room_for_the_others(any_world):
                     http.get(f"{url}/readyz"),
                 ]
                 assert [reply.status_code for reply in replies] == [200, 201, 200, 200], kind
+
+
+def test_a_reader_that_starts_late_gets_every_reply_whole(world):
+    """Together they pass the socket's buffers, so the server's loop has to send the rest."""
+    with Deployment(world) as deployment:
+        url = httpx.URL(deployment.api().url)
+        body = httpx.get(url.join("/api/v1/openapi.json")).raise_for_status().content
+        number, request = (16 << 20) // len(body), f"GET /api/v1/openapi.json {HOST}"
+        with socket.create_connection((url.host, url.port), timeout=30) as connection:
+            last = f"{request}Connection: close\r\n\r\n"
+            connection.sendall((f"{request}\r\n" * (number - 1) + last).encode())
+            time.sleep(1)
+            assert connection.makefile("rb").read().count(body) == number
 
 
 def test_many_readers_and_writers_get_no_503(any_world):
