@@ -26,6 +26,7 @@ class Change(StrEnum):
     SCALED_DOWN = "scaled down"
     SCALED_UP = "scaled up"
     SHIFTED = "shifted"
+    SCALED_FAR_DOWN = "scaled down by 64"
     HUNDREDS = "scaled up into the hundreds"
     THOUSANDS = "scaled up into the thousands"
     NEGATED_THOUSANDS = "negated and scaled up into the thousands"
@@ -33,11 +34,14 @@ class Change(StrEnum):
 
 # The largest value that each aims at, and its least factor. At 160, exp overflows in float32, and
 # a square still fits float16. Far beyond 4096, a mask of -10000 would stop masking.
-FAR_CHANGES = {
+_AIMS = {
     Change.HUNDREDS: (160, 4),
     Change.THOUSANDS: (4096, 64),
     Change.NEGATED_THOUSANDS: (4096, 64),
 }
+# At 1/64 an epsilon or a floor shows, and a square is still a normal float16.
+_FACTORS = {Change.SCALED_DOWN: 1 / 4, Change.SCALED_FAR_DOWN: 1 / 64}
+FAR_CHANGES = {*_AIMS, Change.SCALED_FAR_DOWN}
 _MOST_INPUTS, _FEWEST_ELEMENTS, _SAMPLED_ELEMENTS = 4, 8, 1 << 16
 _SCALED_UP_PEAK = 8
 _RESTRICTED = re.compile(r"positive|non-?negative|probabilit|normali[sz]ed|sorted|must be", re.I)
@@ -74,15 +78,15 @@ class Variation(NamedTuple):
         peak = float(sample.abs().max()) or 1.0
         if self.change in (Change.NEGATED, Change.NEGATED_THOUSANDS):
             values.neg_()
-        if self.change is Change.SCALED_DOWN:
-            values.mul_(0.25)
+        if self.change in _FACTORS:
+            values.mul_(_FACTORS[self.change])
         elif self.change is Change.SCALED_UP:
             values.mul_(min(max(_SCALED_UP_PEAK / peak, 2.0), _SCALED_UP_PEAK))
         elif self.change is Change.SHIFTED:  # Values of one sign get both, and others get a mean.
             size = float(sample.square().mean().sqrt())
             values.sub_(math.copysign(size, float(sample.mean())))
-        elif self.change in FAR_CHANGES:
-            (aim, least), largest = FAR_CHANGES[self.change], torch.finfo(values.dtype).max
+        elif self.change in _AIMS:
+            (aim, least), largest = _AIMS[self.change], torch.finfo(values.dtype).max
             values.mul_(min(max(aim / peak, least), largest)).clamp_(-largest, largest)
 
 

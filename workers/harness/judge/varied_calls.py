@@ -17,6 +17,8 @@ from workers.harness.judge.variations import FAR_CHANGES, Change, Variation
 _SHARE_OF_ANSWER = 0.01
 # this many times what rounding the inputs to bfloat16 does to the answer,
 _NOISE_STEP, _NOISE_MARGIN, _MOST_NUDGES = 2**-8, 4, 8
+# or, on far inputs, twice what one nudge of four times that size does,
+_JUMP_DIVISOR = 2
 # and this many times its own usual error, grown as the answer's size or sensitivity has.
 _OWN_ERROR_MARGIN = 8
 # Beyond this relative error a kernel works in low precision, whose range larger inputs may exceed.
@@ -109,6 +111,15 @@ class VariedCalls:
             noise = {name: total.error_rms for name, total in totals.items()}
             may_jump = variation.change in FAR_CHANGES and _exceeds_noise(missed, noise)
             if not (is_small or may_jump):
+                return noise
+        # Rounded logits can change a row's winner where no nudge of the inputs did.
+        for _ in range(_MOST_NUDGES if may_jump else 0):
+            far = self._oracle.nudged(draw, _NOISE_MARGIN * _NOISE_STEP)
+            moved = variation.answer(self._oracle, far) or want
+            for name in want:
+                jump = difference(moved[name], want[name], EXACT).error_rms
+                noise[name] = max(noise[name], jump / _JUMP_DIVISOR)
+            if not _exceeds_noise(missed, noise):
                 break
         return noise
 

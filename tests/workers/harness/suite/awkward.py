@@ -433,6 +433,16 @@ PLAIN_PYTHON = {
         attention(dtype="bfloat16", tolerance={"max_atol": 0.03, "max_rtol": 0.03}),
         set(),
     ),
+    "attention-with-bfloat16-logits": (
+        ATTENTION,
+        attention(
+            "def run(q, k, v):\n"
+            "    return ((q.float() @ k.float().T / 8).softmax(-1) @ v.float()).bfloat16()",
+            "bfloat16",
+            tolerance={"max_atol": 0.04, "max_rtol": 0.04},
+        ),
+        set(),
+    ),
     "sum-of-squares-in-half-precision": (
         "def run(x):\n    return x.half().square().sum(-1).float() / 64",
         plain(

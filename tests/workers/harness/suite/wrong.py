@@ -67,6 +67,16 @@ UNCONFIRMED = {
         kernelbench("return x.abs() * 2"),
         OTHER_INPUTS,
     ),
+    "no-epsilon": (
+        "def run(x):\n    return x * x.square().mean(-1, True).rsqrt()",
+        typed("x * x.square().mean(-1, True).add(1e-3).rsqrt()", "float32", width=256),
+        OTHER_INPUTS,
+    ),
+    "no-floor-under-a-norm": (
+        "def run(x):\n    return x / x.norm(dim=-1, keepdim=True)",
+        typed("x / x.norm(dim=-1, keepdim=True).clamp(min=1)", "float32", width=256),
+        OTHER_INPUTS,
+    ),
     "no-soft-cap": (
         "def run(x):\n    return x * 2",
         typed(f"{SOFT_CAP.format('x')} * 2", "float32"),
