@@ -58,7 +58,7 @@ def test_an_erasure_during_a_read_without_a_snapshot_is_not_damage(any_world):
     with any_world.log.view(snapshot=False) as view:
         assert view.erased == {}
         any_world.operator.erase(name, "Asked for.")
-        assert view.blob(name) == (b"Private" if any_world.ledger.database.is_sqlite else None)
+        assert view.blob(name) is None
 
 
 def test_a_read_without_a_snapshot_cannot_deadlock_with_a_rebuild(tmp_path, postgres_url):
