@@ -9,11 +9,16 @@ from tests.support.ledgers import World
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.storm import Storm
 
-SEED = 2026
-ROUNDS = 125  # each kills four of the service's processes, and PostgreSQL and Redis where used
+SEEDS = range(2026, 2030)  # new ledgers for each
+ROUNDS = 25  # each kills four of the service's processes, and PostgreSQL and Redis where used
 
 
 def run(bench: Workbench) -> None:
+    for seed in SEEDS:
+        _run_both(bench, seed)
+
+
+def _run_both(bench: Workbench, seed: int) -> None:
     """Both at once, since much of the time goes on waiting."""
     with (
         PostgresServer() as postgres,
@@ -23,8 +28,8 @@ def run(bench: Workbench) -> None:
         ThreadPoolExecutor(2) as pool,
     ):
         storms = {
-            pool.submit(_timed, Storm(laptop, SEED)): "SQLite, embedded broker",
-            pool.submit(_timed, Storm(server, SEED, postgres, redis)): "PostgreSQL, Redis",
+            pool.submit(_timed, Storm(laptop, seed)): "SQLite, embedded broker",
+            pool.submit(_timed, Storm(server, seed, postgres, redis)): "PostgreSQL, Redis",
         }
         for done in as_completed(storms):
             _report(storms[done], *done.result())
