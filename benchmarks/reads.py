@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import sqlalchemy as sa
 
@@ -19,6 +20,7 @@ def reader(home: Path) -> Callable[[Sequence[str]], float]:
     log_as_json("error")  # or each request would print a line
     http = create_app(open_ledger(home)).test_client()
 
+    @patch("api.middleware.reply_cache._LARGEST_REPLY", 0)  # or every repeat would be a cache hit
     def milliseconds(paths: Sequence[str]) -> float:
         times = []
         for path in paths:
