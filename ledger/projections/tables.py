@@ -9,7 +9,7 @@ from ledger.projections.words import SIGNS
 from ledger.runs.evidence import POLICY_VERSION
 
 # Raise the first number with any change to a table here or to what goes into one.
-VERSION = f"7.{POLICY_VERSION}"
+VERSION = f"8.{POLICY_VERSION}"
 PREFIX = "projected_"
 
 metadata = sa.MetaData()

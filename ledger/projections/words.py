@@ -17,6 +17,9 @@ from ledger.manifests import Manifest
 # Every token of these runs starts with the sign, which keeps them out of other searches.
 SERVING, UNLISTED = "@", "#"
 SIGNS = f":={SERVING}{UNLISTED}"
+# Starts a word joined with a number. Otherwise a search for "submission", which is by prefix,
+# would read one token for each "submission 123".
+NUMBERED = "="
 
 _FIELDS = {
     "gpu": ("gpu", "card", "hardware", "device", "arch", "architecture"),
@@ -76,7 +79,10 @@ def words_of(text: str) -> tuple[str, ...]:
 def name_tokens(name: str, field: str = "") -> tuple[str, ...]:
     """Its words, and each two neighbours joined, so that "rms_norm" is found as "RMSNorm"."""
     words = words_of(name)
-    tokens = [*words, *filter(None, (_joined(*pair) for pair in pairwise(words)))]
+    tokens = list(words)
+    for first, second in pairwise(words):
+        if joined := _joined(first, second):
+            tokens.append(NUMBERED + joined if second.isdigit() else joined)
     tokens += [stem[1] for word in words if (stem := _MODEL_NUMBER.fullmatch(word))]  # MI300(X)
     return (*tokens, *(f":{field}:{token}" for token in tokens if field))
 
@@ -162,7 +168,9 @@ def _spellings(words: Sequence[str]) -> Iterator[list[str]]:
     for at, word in enumerate(words):
         pairs = pairwise(words[max(at - 1, 0) : at + 2])
         joined = filter(None, (_joined(*pair) for pair in pairs))
-        yield [word, *_SYNONYMS.get(word, ()), *joined]
+        spellings = [word, *_SYNONYMS.get(word, ()), *joined]
+        numbered = (one for one in spellings if one[-1].isdigit() and not one.isdigit())
+        yield [*spellings, *(NUMBERED + one for one in numbered)]
 
 
 def _joined(first: str, second: str) -> str | None:

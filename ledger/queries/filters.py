@@ -144,7 +144,7 @@ def _widened(view: LogView, term: Term, sign: str) -> Term:
     word = term.tokens[0]
     is_name = word[0].isalpha() and word[-1].isdigit()
     if is_name and not count_keys(view, keys_matching(view.connection, [term], sign), 0):
-        return Term(term.typed, (f"{word}*",))
+        return Term(term.typed, (f"{word}*", f"{words.NUMBERED}{word}*"))
     return term
 
 

@@ -3,7 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from ledger.projections import projector, tables
+from ledger.projections import projector, tables, words
 from ledger.queries import filters, runs
 from tests.support import manifests
 from tests.support.pages import serving_manifest
@@ -50,6 +50,20 @@ def test_words_fields_and_axes(any_world):
     assert found(world, key) == found(world, f"{key[:23]}…") == found(world, gemm[7:19]) == [gemm]
     assert found(world, author="Ada M. Byron") == found(world, card="B200 SXM") == [joined]
     assert found(world, "rmsnorm", hardware="H100", status="passed") == [split]
+
+
+def test_a_word_and_a_number_are_found_apart_or_joined(any_world):
+    world = any_world
+    (split,) = add(world, "entry-4321", [5], author="Team 77")
+    (joined,) = add(world, "entry4321", [6], author="team77")
+    for q in ("entry", "entr", "entry4321", "entry 4321", "entry43", "op:entry4321", "by:team77"):
+        assert set(found(world, q)) == {split, joined}, q
+    assert found(world, "4321") == [split]
+
+
+def test_numbered_names_add_no_completions_to_their_word():
+    tokens = {token for number in range(100) for token in words.name_tokens(f"entry {number}")}
+    assert {token for token in tokens if token.startswith("entry")} == {"entry"}
 
 
 def test_the_operation_filter_takes_a_whole_name_before_its_words(world):
